@@ -1,0 +1,1 @@
+"""Tasks: routing, attempts, leases, events and budgets."""

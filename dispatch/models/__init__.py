@@ -1,0 +1,3 @@
+from dispatch.models.tasks import Event, Task
+
+__all__ = ["Event", "Task"]

@@ -1,0 +1,1 @@
+"""The tool-call pipeline and the doors that lead to it."""

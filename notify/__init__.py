@@ -1,0 +1,1 @@
+"""Endpoints, deliveries and the channels that carry them."""

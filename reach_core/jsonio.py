@@ -1,0 +1,60 @@
+"""JSON in and out, exact for everything that JSON allows.
+
+msgspec does the work. It cannot carry half of a surrogate pair, which JSON allows and which a client
+produces by cutting a string inside an emoji, so only such documents go through the standard library.
+"""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+_encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+
+
+def loads(text: bytes | str) -> Any:
+    """Raise ValueError, with the reason, for anything that is not JSON."""
+    try:
+        try:
+            return _decode(text)
+        except msgspec.DecodeError as error:
+            if not _SURROGATE_ESCAPE.search(text if isinstance(text, bytes) else text.encode()):
+                raise ValueError(str(error)) from None
+            return json.loads(text, parse_float=loads, parse_constant=loads)
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
+
+
+def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
+    """Compact UTF-8. Takes structs, dataclasses, UUIDs, decimals and datetimes too."""
+    try:
+        return _encode_sorted(value) if sort_keys else _encode(value)
+    except UnicodeEncodeError:
+        plain = msgspec.to_builtins(value, builtin_types=[msgspec.Raw], str_keys=True)
+        text = json.dumps(
+            plain,
+            ensure_ascii=False,
+            separators=(",", ":"),
+            sort_keys=sort_keys,
+            default=lambda raw: loads(bytes(raw)),
+        )
+        return text.encode(errors="backslashreplace")
+
+
+def deeper_than(value: Any, limit: int) -> bool:
+    """Whether objects and arrays nest more than `limit` levels."""
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limit):
+        if not level:
+            return False
+        level = [
+            child
+            for node in level
+            for child in (node.values() if isinstance(node, dict) else node)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)

@@ -1,0 +1,78 @@
+"""Write many rows in one statement, several times faster than `bulk_create` and `bulk_update`.
+
+PostgreSQL gets the rows as one JSON parameter, so the statement's text never changes. Neither function
+sends signals, calls `pre_save` or reads back generated keys.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, connections, models
+
+from reach_core import jsonio
+
+_AS_THEY_ARE = (models.CharField, models.IntegerField, models.BooleanField, models.FloatField)
+
+
+def insert(objects: Sequence[models.Model], *, ignore_conflicts: bool = False) -> None:
+    if not objects:
+        return
+    meta = objects[0]._meta
+    fields = [field for field in meta.concrete_fields if field is not meta.auto_field]
+    columns = ", ".join(f'"{field.column}"' for field in fields)
+    start = f'INSERT INTO "{meta.db_table}" ({columns})'
+    end = "ON CONFLICT DO NOTHING" if ignore_conflicts else ""
+    _execute(
+        objects,
+        fields,
+        sqlite=f"{start} VALUES ({', '.join(['%s'] * len(fields))}) {end}",
+        postgresql=f'{start} SELECT {columns} FROM json_populate_recordset(NULL::"{meta.db_table}", %s) {end}',
+    )
+
+
+def update(objects: Sequence[models.Model], names: Sequence[str]) -> None:
+    """Save the named fields. The caller holds the rows' locks, and no row appears twice."""
+    if not objects:
+        return
+    meta = objects[0]._meta
+    by_name = {name: field for field in meta.concrete_fields for name in (field.name, field.attname)}
+    fields = [by_name[name] for name in names]
+    table, key = f'"{meta.db_table}"', f'"{meta.pk.column}"'
+    by_position = ", ".join(f'"{field.column}" = %s' for field in fields)
+    from_records = ", ".join(f'"{field.column}" = new."{field.column}"' for field in fields)
+    _execute(
+        objects,
+        [*fields, meta.pk],
+        sqlite=f"UPDATE {table} SET {by_position} WHERE {key} = %s",
+        # The array makes the planner use the index however many rows it expects.
+        postgresql=f"WITH new AS MATERIALIZED (SELECT * FROM json_populate_recordset(NULL::{table}, %s)) "
+        f"UPDATE {table} SET {from_records} FROM new "
+        f"WHERE {table}.{key} = new.{key} AND {table}.{key} = ANY(ARRAY(SELECT {key} FROM new))",
+    )
+
+
+def _execute(objects: Sequence[models.Model], fields: Sequence[models.Field], *, sqlite: str, postgresql: str) -> None:
+    connection = connections[DEFAULT_DB_ALIAS]
+    columns = []
+    for field in fields:
+        values = [getattr(item, field.attname) for item in objects]
+        prepare = _preparation(field, connection)
+        columns.append(list(map(prepare, values)) if prepare else values)
+    with connection.cursor() as cursor:
+        if connection.vendor == "sqlite":
+            cursor.executemany(sqlite, list(zip(*columns, strict=True)))
+        else:
+            names = [field.column for field in fields]
+            records = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+            cursor.execute(postgresql, [jsonio.dumps(records).decode()])
+
+
+def _preparation(field: models.Field, connection: Any) -> Callable[[Any], Any] | None:
+    """What turns a value into its stored form, or None if it needs nothing."""
+    stored = field.target_field if isinstance(field, models.ForeignKey) else field
+    if isinstance(stored, _AS_THEY_ARE):
+        return None
+    if connection.vendor != "sqlite" and isinstance(stored, models.UUIDField | models.DateTimeField):
+        return None
+    return functools.partial(stored.get_db_prep_save, connection=connection)

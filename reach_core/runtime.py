@@ -1,0 +1,82 @@
+"""The one event loop of this process, and the work that runs on it in the background.
+
+Connections and batches belong to a loop, so all of the server's async code runs on this one. In a web
+process it is uvicorn's. Anywhere else it is started, on a thread, at first use.
+"""
+
+import asyncio
+import contextvars
+import logging
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+import uvloop
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+# Set when the process has been asked to stop: waits return early and jobs claim nothing new.
+stopping = threading.Event()
+
+_loop: asyncio.AbstractEventLoop | None = None
+_loop_lock = threading.Lock()
+_background: set[asyncio.Task[Any]] = set()
+_closers: list[Callable[[], Awaitable[None]]] = []
+
+
+def adopt_running_loop() -> None:
+    global _loop
+    _loop = asyncio.get_running_loop()
+
+
+def loop() -> asyncio.AbstractEventLoop:
+    global _loop
+    with _loop_lock:
+        if _loop is None:
+            _loop = uvloop.new_event_loop()
+            threading.Thread(target=_loop.run_forever, name="reach-loop", daemon=True).start()
+        return _loop
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    """Run async code from a view, a command or a job. Never call it inside a transaction."""
+    return asyncio.run_coroutine_threadsafe(work, loop()).result()
+
+
+def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """Start work that outlives its caller. Shutdown waits for it, and a failure is logged."""
+    task = asyncio.get_running_loop().create_task(work, context=contextvars.Context())
+    _background.add(task)
+    task.add_done_callback(_finished)
+    return task
+
+
+def _finished(task: asyncio.Task[Any]) -> None:
+    _background.discard(task)
+    if not task.cancelled() and (error := task.exception()):
+        logger.error("Background work failed", exc_info=error)
+
+
+async def settle(seconds: float = 20) -> None:
+    """Wait for the background work, and cancel what is left after `seconds`."""
+    try:
+        async with asyncio.timeout(seconds):
+            while _background:
+                await asyncio.wait(_background)
+    except TimeoutError:
+        for task in _background:
+            task.cancel()
+        await asyncio.gather(*_background, return_exceptions=True)
+
+
+def on_close(closer: Callable[[], Awaitable[None]]) -> Callable[[], Awaitable[None]]:
+    """Register a function that releases connections once the background work has ended."""
+    _closers.append(closer)
+    return closer
+
+
+async def close() -> None:
+    await settle()
+    for closer in reversed(_closers):
+        await closer()

@@ -1,0 +1,1 @@
+"""Settings, URLs, the `reach` command and the pages."""

@@ -1,0 +1,1 @@
+"""The pages: admin, live board and tenant portal."""

@@ -1,0 +1,34 @@
+"""uvicorn, set up for this application."""
+
+import socket
+
+import uvicorn
+
+from reach_core import hints, runtime
+
+
+class WebServer(uvicorn.Server):
+    def __init__(self, host: str, port: int) -> None:
+        super().__init__(
+            uvicorn.Config(
+                "reach_site.asgi:application",
+                host=host,
+                port=port,
+                loop="uvloop",
+                http="httptools",
+                ws="websockets-sansio",
+                ws_max_size=65536,
+                lifespan="on",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                timeout_keep_alive=75,  # Longer than a load balancer's usual 60 s, so that it closes first.
+                timeout_graceful_shutdown=25,
+            )
+        )
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # uvicorn waits for open requests, so long polls and streams must end first.
+        runtime.stopping.set()
+        hints.wake()
+        await super().shutdown(sockets)

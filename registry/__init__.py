@@ -1,0 +1,1 @@
+"""Tenants, keys, agents, tools and credentials, and who may use what."""

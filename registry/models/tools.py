@@ -1,0 +1,131 @@
+from typing import Annotated, Any
+
+import msgspec
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+
+from reach_core.fields import JSONText
+from reach_core.shapes import Shape
+from registry.models.base import Shareable, money_field, validate_http_url, validate_name
+
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class TrimRules(Shape):
+    keep: list[str] = []
+    drop: list[str] = []
+    max_items: Positive | None = None
+    max_text_chars: Positive | None = None
+    max_tokens: Annotated[int, msgspec.Meta(ge=50)] = 3000
+
+
+class Tool(Shareable):
+    """An operation of an outside system that agents call through the gateway."""
+
+    class Kind(models.TextChoices):
+        HTTP = "http", "HTTP"
+        MCP = "mcp", "MCP"
+
+    class Validation(models.TextChoices):
+        REPAIR = "repair", "Repair what has one meaning"
+        STRICT = "strict", "Strict"
+
+    METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+
+    description = models.TextField(blank=True, help_text="What a model reads to decide when to use the tool.")
+    enabled = models.BooleanField(default=True)
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.HTTP)
+    endpoint = models.CharField(
+        max_length=2000, validators=[validate_http_url], help_text="A {name} in the path takes that argument."
+    )
+    method = models.CharField(max_length=10, choices=[(method, method) for method in METHODS], default="GET")
+    upstream_name = models.CharField(max_length=200, blank=True, help_text="The tool's name on its MCP server.")
+    headers = JSONText(
+        default=dict, blank=True, shape=dict[str, str], help_text="Sent with every call. Not for secrets."
+    )
+    credential = models.CharField(
+        max_length=200,
+        blank=True,
+        validators=[validate_name],
+        help_text="A credential's name, looked up in the tenant for which the call is made.",
+    )
+    idempotent = models.BooleanField(
+        null=True,
+        blank=True,
+        help_text="Whether a call is safe to repeat. Unset means yes for GET and HEAD only.",
+    )
+    requires_approval = models.BooleanField(default=False, help_text="A person approves each call first.")
+
+    request_schema = JSONText(null=True, blank=True, help_text="JSON Schema. Without one, any object is accepted.")
+    response_schema = JSONText(null=True, blank=True, help_text="A reply that departs from it gets a warning.")
+    validation = models.CharField(max_length=10, choices=Validation, default=Validation.REPAIR)
+    synonyms = JSONText(
+        default=dict,
+        blank=True,
+        shape=dict[str, dict[str, list[str]]],
+        help_text='Other words for enum values: {"state": {"open": ["unresolved"]}}.',
+    )
+    fixed = JSONText(
+        default=dict,
+        blank=True,
+        shape=dict[str, Any],
+        help_text="Arguments that the model neither sees nor overrides.",
+    )
+    trim = JSONText(
+        default=dict,
+        blank=True,
+        shape=TrimRules,
+        help_text="keep, drop, max_items, max_text_chars and max_tokens (3000).",
+    )
+
+    timeout_ms = models.PositiveIntegerField(
+        "timeout (ms)",
+        default=10_000,
+        validators=[MinValueValidator(1), MaxValueValidator(600_000)],
+        help_text="The total deadline of one try.",
+    )
+    max_reply_bytes = models.PositiveIntegerField(
+        default=10_000_000,
+        validators=[MinValueValidator(1), MaxValueValidator(100_000_000)],
+        help_text="After decompression.",
+    )
+    max_concurrency = models.PositiveIntegerField(
+        default=200, validators=[MinValueValidator(1)], help_text="Calls in flight at once, in each process."
+    )
+    calls_per_minute = models.PositiveIntegerField(
+        null=True, blank=True, help_text="From all tenants together. Empty means no limit."
+    )
+    cost = money_field(default=0, blank=True, help_text="Charged to the tenant's quota for each call sent.")
+    cache_seconds = models.PositiveIntegerField(
+        default=0, help_text="How long a tenant's reply is reused. Idempotent tools only; 0 turns it off."
+    )
+    breaker_failures = models.PositiveIntegerField(
+        default=5, validators=[MinValueValidator(1)], help_text="Failures in a row that open the breaker."
+    )
+    breaker_p99_ms = models.PositiveIntegerField(
+        "breaker P99 (ms)",
+        null=True,
+        blank=True,
+        help_text="The last minute's P99 that opens the breaker. Empty means 10 s, or the timeout if longer.",
+    )
+
+    @property
+    def is_idempotent(self) -> bool:
+        if self.idempotent is not None:
+            return self.idempotent
+        return self.kind == self.Kind.HTTP and self.method in ("GET", "HEAD")
+
+
+class ToolLimit(models.Model):
+    """One tenant's share of one tool."""
+
+    tenant = models.ForeignKey("registry.Tenant", on_delete=models.CASCADE, related_name="tool_limits")
+    tool = models.ForeignKey(Tool, on_delete=models.CASCADE, related_name="limits")
+    calls_per_minute = models.PositiveIntegerField(null=True, blank=True)
+    cost_per_month = money_field(null=True, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "tool"], name="one_limit_per_tenant_and_tool")]
+
+    def __str__(self) -> str:
+        return f"{self.tenant} on {self.tool}"

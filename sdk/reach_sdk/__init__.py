@@ -1,0 +1,1 @@
+"""The Python client and agent runner for Agent-Reach."""
