@@ -8,6 +8,7 @@ CONSOLE_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django_htmx",
+    "reach_site.console",
 ]
 
 MIDDLEWARE = [
@@ -17,6 +18,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "reach_site.console.audited.middleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]

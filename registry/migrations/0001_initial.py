@@ -517,6 +517,62 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        migrations.CreateModel(
+            name="Change",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="when")),
+                ("actor", models.CharField(max_length=200, verbose_name="who")),
+                (
+                    "door",
+                    models.CharField(
+                        choices=[
+                            ("admin", "Admin"),
+                            ("api", "API"),
+                            ("portal", "Portal"),
+                            ("manifest", "Manifest"),
+                            ("command", "Command"),
+                            ("system", "System"),
+                        ],
+                        max_length=10,
+                        verbose_name="through",
+                    ),
+                ),
+                (
+                    "action",
+                    models.CharField(help_text="created, changed, deleted, or a deed such as approved.", max_length=30),
+                ),
+                ("model", models.CharField(max_length=100)),
+                ("object_id", models.CharField(max_length=64)),
+                ("object_name", models.CharField(max_length=200)),
+                (
+                    "fields",
+                    reach_core.fields.JSONText(
+                        default=dict, help_text="Each field's value before and after, with secrets masked."
+                    ),
+                ),
+                (
+                    "previous",
+                    reach_core.fields.SecretField(
+                        blank=True, help_text="The values that a rollback restores, as JSON."
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="registry.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "audit log",
+                "indexes": [models.Index(fields=["model", "object_id", "id"], name="changes_of_object")],
+            },
+        ),
         migrations.AddConstraint(
             model_name="agent",
             constraint=models.UniqueConstraint(fields=("name", "tenant"), name="agent_name_per_tenant"),
