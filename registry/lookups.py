@@ -52,5 +52,8 @@ def tool_limits() -> dict[tuple[int, int], ToolLimit]:
 
 
 @cached(Credential)
-def credential(tenant_id: int, name: str) -> Credential | None:
-    return Credential.objects.filter(own_or_shared(tenant_id), name=name).order_by(OWN_FIRST).first()
+def credential(tenant_id: int | None, name: str) -> Credential | None:
+    """The tenant's own, or else the one that the operator offers to tenants. No tenant means the operator."""
+    found = Credential.objects.filter(Q(tenant_id=tenant_id) | Q(tenant=None), name=name).order_by(OWN_FIRST).first()
+    usable = found and (found.tenant_id == tenant_id or found.shared or found.connects_per_tenant)
+    return found if usable else None

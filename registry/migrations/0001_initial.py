@@ -87,6 +87,185 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Credential",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=200,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "^\\w[\\w.\\-]*\\Z",
+                                "Use letters, digits, `.`, `_` and `-`, and start with a letter or digit.",
+                            )
+                        ],
+                    ),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                (
+                    "shared",
+                    models.BooleanField(
+                        default=False, help_text="Use it for every tenant that has no credential of this name."
+                    ),
+                ),
+                (
+                    "type",
+                    models.CharField(
+                        choices=[
+                            ("bearer", "Bearer token"),
+                            ("basic", "User name and password"),
+                            ("header", "Header"),
+                            ("query", "Query parameter"),
+                            ("oauth2_client_credentials", "OAuth2 client credentials"),
+                            ("oauth2_refresh_token", "OAuth2 refresh token"),
+                        ],
+                        default="bearer",
+                        max_length=30,
+                    ),
+                ),
+                (
+                    "secret",
+                    reach_core.fields.SecretField(
+                        blank=True, help_text="The token, password or key. For OAuth2, the client secret."
+                    ),
+                ),
+                (
+                    "username",
+                    models.CharField(
+                        blank=True,
+                        help_text="Without one, the secret is sent as the user name.",
+                        max_length=200,
+                        verbose_name="user name",
+                    ),
+                ),
+                (
+                    "parameter",
+                    models.CharField(
+                        blank=True,
+                        help_text="The name of the header or query parameter, such as X-API-Key.",
+                        max_length=200,
+                    ),
+                ),
+                (
+                    "token_url",
+                    models.CharField(
+                        blank=True,
+                        max_length=2000,
+                        validators=[registry.models.base.validate_http_url],
+                        verbose_name="token URL",
+                    ),
+                ),
+                (
+                    "authorize_url",
+                    models.CharField(
+                        blank=True,
+                        help_text="Lets a person connect an account in the browser.",
+                        max_length=2000,
+                        validators=[registry.models.base.validate_http_url],
+                        verbose_name="authorisation URL",
+                    ),
+                ),
+                ("client_id", models.CharField(blank=True, max_length=500, verbose_name="client ID")),
+                (
+                    "client_auth",
+                    models.CharField(
+                        choices=[("basic", "In the Authorization header"), ("body", "In the request body")],
+                        default="basic",
+                        help_text="How the client ID and secret reach the token server.",
+                        max_length=10,
+                        verbose_name="client authentication",
+                    ),
+                ),
+                ("scope", models.CharField(blank=True, help_text="Separated by spaces.", max_length=2000)),
+                (
+                    "oauth_params",
+                    reach_core.fields.JSONText(
+                        blank=True,
+                        default=dict,
+                        help_text='Added to token and authorisation requests: {"audience": "orders"}.',
+                        verbose_name="OAuth parameters",
+                    ),
+                ),
+                (
+                    "refresh_token",
+                    reach_core.fields.SecretField(
+                        blank=True, help_text="The first one. Those that replace it are kept apart."
+                    ),
+                ),
+                ("set_by_tenant", models.BooleanField(default=False, editable=False)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="Without a tenant, it serves tenants' calls only if it is marked shared.",
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="registry.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name", "pk"],
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Change",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="when")),
+                ("actor", models.CharField(max_length=200, verbose_name="who")),
+                (
+                    "door",
+                    models.CharField(
+                        choices=[
+                            ("admin", "Admin"),
+                            ("api", "API"),
+                            ("portal", "Portal"),
+                            ("manifest", "Manifest"),
+                            ("command", "Command"),
+                            ("system", "System"),
+                        ],
+                        max_length=10,
+                        verbose_name="through",
+                    ),
+                ),
+                (
+                    "action",
+                    models.CharField(help_text="created, changed, deleted, or a deed such as approved.", max_length=30),
+                ),
+                ("model", models.CharField(max_length=100)),
+                ("object_id", models.CharField(max_length=64)),
+                ("object_name", models.CharField(max_length=200)),
+                (
+                    "fields",
+                    reach_core.fields.JSONText(
+                        default=dict, help_text="Each field's value before and after, with secrets masked."
+                    ),
+                ),
+                (
+                    "previous",
+                    reach_core.fields.SecretField(
+                        blank=True, help_text="The values that a rollback restores, as JSON."
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="registry.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "audit log",
+            },
+        ),
+        migrations.CreateModel(
             name="Agent",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -474,104 +653,55 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Credential",
+            name="Grant",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("access_token", reach_core.fields.SecretField()),
+                ("refresh_token", reach_core.fields.SecretField()),
+                ("renew_at", models.DateTimeField(null=True)),
+                ("rejected_at", models.DateTimeField(null=True)),
+                ("refused_at", models.DateTimeField(null=True)),
+                ("problem", models.TextField(blank=True)),
+                ("claim", models.UUIDField(null=True)),
+                ("claimed_until", models.DateTimeField(null=True)),
                 (
-                    "name",
-                    models.CharField(
-                        max_length=200,
-                        validators=[
-                            django.core.validators.RegexValidator(
-                                "^\\w[\\w.\\-]*\\Z",
-                                "Use letters, digits, `.`, `_` and `-`, and start with a letter or digit.",
-                            )
-                        ],
+                    "credential",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="grants", to="registry.credential"
                     ),
                 ),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
-                ("type", models.CharField(choices=[("bearer", "Bearer token")], default="bearer", max_length=30)),
-                ("secret", reach_core.fields.SecretField(blank=True)),
                 (
                     "tenant",
                     models.ForeignKey(
-                        blank=True,
-                        help_text="Leave empty to share it with every tenant.",
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        to="registry.tenant",
+                        null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="registry.tenant"
                     ),
                 ),
             ],
             options={
-                "ordering": ["name", "pk"],
-                "abstract": False,
                 "constraints": [
-                    models.UniqueConstraint(fields=("name", "tenant"), name="credential_name_per_tenant"),
+                    models.UniqueConstraint(fields=("credential", "tenant"), name="one_grant_per_tenant"),
                     models.UniqueConstraint(
-                        condition=models.Q(("tenant", None)),
-                        fields=("name",),
-                        name="credential_shared_name",
-                        violation_error_message="A shared one with this name already exists.",
+                        condition=models.Q(("tenant", None)), fields=("credential",), name="one_own_grant"
                     ),
                 ],
             },
         ),
-        migrations.CreateModel(
-            name="Change",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="when")),
-                ("actor", models.CharField(max_length=200, verbose_name="who")),
-                (
-                    "door",
-                    models.CharField(
-                        choices=[
-                            ("admin", "Admin"),
-                            ("api", "API"),
-                            ("portal", "Portal"),
-                            ("manifest", "Manifest"),
-                            ("command", "Command"),
-                            ("system", "System"),
-                        ],
-                        max_length=10,
-                        verbose_name="through",
-                    ),
-                ),
-                (
-                    "action",
-                    models.CharField(help_text="created, changed, deleted, or a deed such as approved.", max_length=30),
-                ),
-                ("model", models.CharField(max_length=100)),
-                ("object_id", models.CharField(max_length=64)),
-                ("object_name", models.CharField(max_length=200)),
-                (
-                    "fields",
-                    reach_core.fields.JSONText(
-                        default=dict, help_text="Each field's value before and after, with secrets masked."
-                    ),
-                ),
-                (
-                    "previous",
-                    reach_core.fields.SecretField(
-                        blank=True, help_text="The values that a rollback restores, as JSON."
-                    ),
-                ),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="+",
-                        to="registry.tenant",
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name_plural": "audit log",
-                "indexes": [models.Index(fields=["model", "object_id", "id"], name="changes_of_object")],
-            },
+        migrations.AddConstraint(
+            model_name="credential",
+            constraint=models.UniqueConstraint(fields=("name", "tenant"), name="credential_name_per_tenant"),
+        ),
+        migrations.AddConstraint(
+            model_name="credential",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("tenant", None)),
+                fields=("name",),
+                name="credential_shared_name",
+                violation_error_message="A shared one with this name already exists.",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="change",
+            index=models.Index(fields=["model", "object_id", "id"], name="changes_of_object"),
         ),
         migrations.AddConstraint(
             model_name="agent",

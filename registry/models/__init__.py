@@ -1,9 +1,9 @@
 from registry.models.agents import Agent
 from registry.models.audit import Change
-from registry.models.credentials import Credential
+from registry.models.credentials import Credential, Grant
 from registry.models.keys import Key
 from registry.models.revisions import Revision
 from registry.models.tenants import Tenant
 from registry.models.tools import Tool, ToolLimit
 
-__all__ = ["Agent", "Change", "Credential", "Key", "Revision", "Tenant", "Tool", "ToolLimit"]
+__all__ = ["Agent", "Change", "Credential", "Grant", "Key", "Revision", "Tenant", "Tool", "ToolLimit"]
