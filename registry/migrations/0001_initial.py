@@ -5,6 +5,7 @@ from django.db import migrations, models
 
 import reach_core.fields
 import registry.models.base
+import registry.tool_rules
 
 
 class Migration(migrations.Migration):
@@ -399,7 +400,7 @@ class Migration(migrations.Migration):
                     models.CharField(
                         help_text="A {name} in the path takes that argument.",
                         max_length=2000,
-                        validators=[registry.models.base.validate_http_url],
+                        validators=[registry.models.base.validate_http_url, registry.tool_rules.validate_endpoint],
                     ),
                 ),
                 (
@@ -425,7 +426,18 @@ class Migration(migrations.Migration):
                 (
                     "headers",
                     reach_core.fields.JSONText(
-                        blank=True, default=dict, help_text="Sent with every call. Not for secrets."
+                        blank=True,
+                        default=dict,
+                        help_text="Sent with every call. Not for secrets.",
+                        validators=[registry.tool_rules.validate_headers],
+                    ),
+                ),
+                (
+                    "layout",
+                    reach_core.fields.JSONText(
+                        blank=True,
+                        default=dict,
+                        help_text='Where arguments go, if not in the query or a JSON body: {"arguments": {"page": {"in": "header"}}}.',
                     ),
                 ),
                 (
@@ -457,13 +469,19 @@ class Migration(migrations.Migration):
                 (
                     "request_schema",
                     reach_core.fields.JSONText(
-                        blank=True, help_text="JSON Schema. Without one, any object is accepted.", null=True
+                        blank=True,
+                        help_text="JSON Schema. Without one, any object is accepted.",
+                        null=True,
+                        validators=[registry.tool_rules.validate_request_schema],
                     ),
                 ),
                 (
                     "response_schema",
                     reach_core.fields.JSONText(
-                        blank=True, help_text="A reply that departs from it gets a warning.", null=True
+                        blank=True,
+                        help_text="A reply that departs from it gets a warning.",
+                        null=True,
+                        validators=[registry.tool_rules.validate_schema],
                     ),
                 ),
                 (
@@ -485,7 +503,9 @@ class Migration(migrations.Migration):
                 (
                     "fixed",
                     reach_core.fields.JSONText(
-                        blank=True, default=dict, help_text="Arguments that the model neither sees nor overrides."
+                        blank=True,
+                        default=dict,
+                        help_text='Arguments that the model neither sees nor overrides: constants, "{tenant}" or "{user_id}".',
                     ),
                 ),
                 (
@@ -568,6 +588,8 @@ class Migration(migrations.Migration):
                         verbose_name="breaker P99 (ms)",
                     ),
                 ),
+                ("import_prefix", models.CharField(blank=True, editable=False, max_length=200)),
+                ("imported", reach_core.fields.JSONText(blank=True, default=dict, editable=False)),
                 (
                     "tenant",
                     models.ForeignKey(

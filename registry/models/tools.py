@@ -1,11 +1,14 @@
+from collections.abc import Collection
 from typing import Annotated, Any
 
 import msgspec
+from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from reach_core.fields import JSONText
 from reach_core.shapes import Shape
+from registry import tool_rules
 from registry.models.base import Shareable, money_field, validate_http_url, validate_name
 
 Positive = Annotated[int, msgspec.Meta(ge=1)]
@@ -36,12 +39,24 @@ class Tool(Shareable):
     enabled = models.BooleanField(default=True)
     kind = models.CharField(max_length=10, choices=Kind, default=Kind.HTTP)
     endpoint = models.CharField(
-        max_length=2000, validators=[validate_http_url], help_text="A {name} in the path takes that argument."
+        max_length=2000,
+        validators=[validate_http_url, tool_rules.validate_endpoint],
+        help_text="A {name} in the path takes that argument.",
     )
     method = models.CharField(max_length=10, choices=[(method, method) for method in METHODS], default="GET")
     upstream_name = models.CharField(max_length=200, blank=True, help_text="The tool's name on its MCP server.")
     headers = JSONText(
-        default=dict, blank=True, shape=dict[str, str], help_text="Sent with every call. Not for secrets."
+        default=dict,
+        blank=True,
+        shape=dict[str, str],
+        validators=[tool_rules.validate_headers],
+        help_text="Sent with every call. Not for secrets.",
+    )
+    layout = JSONText(
+        default=dict,
+        blank=True,
+        shape=tool_rules.Layout,
+        help_text='Where arguments go, if not in the query or a JSON body: {"arguments": {"page": {"in": "header"}}}.',
     )
     credential = models.CharField(
         max_length=200,
@@ -56,8 +71,18 @@ class Tool(Shareable):
     )
     requires_approval = models.BooleanField(default=False, help_text="A person approves each call first.")
 
-    request_schema = JSONText(null=True, blank=True, help_text="JSON Schema. Without one, any object is accepted.")
-    response_schema = JSONText(null=True, blank=True, help_text="A reply that departs from it gets a warning.")
+    request_schema = JSONText(
+        null=True,
+        blank=True,
+        validators=[tool_rules.validate_request_schema],
+        help_text="JSON Schema. Without one, any object is accepted.",
+    )
+    response_schema = JSONText(
+        null=True,
+        blank=True,
+        validators=[tool_rules.validate_schema],
+        help_text="A reply that departs from it gets a warning.",
+    )
     validation = models.CharField(max_length=10, choices=Validation, default=Validation.REPAIR)
     synonyms = JSONText(
         default=dict,
@@ -69,7 +94,7 @@ class Tool(Shareable):
         default=dict,
         blank=True,
         shape=dict[str, Any],
-        help_text="Arguments that the model neither sees nor overrides.",
+        help_text='Arguments that the model neither sees nor overrides: constants, "{tenant}" or "{user_id}".',
     )
     trim = JSONText(
         default=dict,
@@ -108,6 +133,32 @@ class Tool(Shareable):
         blank=True,
         help_text="The last minute's P99 that opens the breaker. Empty means 10 s, or the timeout if longer.",
     )
+
+    # Of an imported tool: the name it was imported under, and a digest of each field as the source last gave it.
+    import_prefix = models.CharField(max_length=200, blank=True, editable=False)
+    imported = JSONText(default=dict, blank=True, editable=False)
+
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        """Check each field, then the rules between those that passed."""
+        errors: dict[str, Any] = {}
+        try:
+            super().clean_fields(exclude)
+        except ValidationError as error:
+            errors = error.update_error_dict(errors)
+        # A form leaves out the fields that it does not show or has already refused.
+        doubtful = {*errors, *(exclude or ())}
+        schema, fixed, layout = self.request_schema or {}, self.fixed or {}, self.layout or {}
+        request = (self.endpoint, layout, schema, fixed)
+        for names, problems in [
+            (["endpoint", "fixed", "layout"], tool_rules.endpoint_problems(*request)),
+            (["layout", "fixed", "endpoint"], tool_rules.layout_problems(*request)),
+            (["synonyms"], tool_rules.synonym_problems(self.synonyms or {}, schema)),
+            (["fixed"], tool_rules.fixed_problems(fixed, schema)),
+        ]:
+            if doubtful.isdisjoint([*names, "request_schema"]) and (found := list(problems)):
+                errors[names[0]] = found
+        if errors:
+            raise ValidationError(errors)
 
     @property
     def is_idempotent(self) -> bool:
