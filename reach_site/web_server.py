@@ -3,6 +3,7 @@
 import socket
 
 import uvicorn
+from django.conf import settings
 
 from reach_core import hints, runtime
 
@@ -22,6 +23,7 @@ class WebServer(uvicorn.Server):
                 log_config=None,
                 access_log=False,
                 server_header=False,
+                forwarded_allow_ips=[str(network) for network in settings.REACH_TRUSTED_PROXIES],
                 timeout_keep_alive=75,  # Longer than a load balancer's usual 60 s, so that it closes first.
                 timeout_graceful_shutdown=25,
             )

@@ -1,22 +1,64 @@
 """Django itself, the API and the limits that apply to every request."""
 
-from ipaddress import ip_network
+import logging
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from urllib.parse import SplitResult, urlsplit
 
 from reach_site import data_folder
 from reach_site.settings.console import CONSOLE_APPS
 from reach_site.settings.environment import env
 
+
+def _origin(text: str) -> SplitResult:
+    url = urlsplit(text.rstrip("/"))
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or any(url[2:]) or url.username:
+        raise ValueError("give a scheme and a host with no path, such as https://reach.example.com")
+    # As browsers write it in the Origin header.
+    return url._replace(netloc=url.netloc.lower().removesuffix(":443" if url.scheme == "https" else ":80"))
+
+
+def _networks(text: str) -> list[IPv4Network | IPv6Network]:
+    return [ip_network(network, strict=False) for network in text.replace(",", " ").split()]
+
+
+def _log_level(text: str) -> str:
+    if text.upper() not in logging.getLevelNamesMapping():
+        raise ValueError("choose DEBUG, INFO, WARNING or ERROR")
+    return text.upper()
+
+
 DEBUG = False
 SECRET_KEY = env.str("REACH_SECRET_KEY", "") or data_folder.secret_key()
 SECRET_KEY_FALLBACKS = env.list("REACH_OLD_SECRET_KEYS", default=[])
-ALLOWED_HOSTS = env.list("REACH_ALLOWED_HOSTS", default=["127.0.0.1", "localhost", "[::1]"])
 
-# Where people and outside systems reach this server, for links in messages. `reach up` fills it in.
-REACH_PUBLIC_URL = env.str("REACH_PUBLIC_URL", "http://127.0.0.1:8000").rstrip("/")
-REACH_WEBHOOK_ALLOW_NETWORKS = [
-    ip_network(network, strict=False)
-    for network in env.str("REACH_WEBHOOK_ALLOW_NETWORKS", "").replace(",", " ").split()
+# Where people and outside systems reach this server. `reach up` fills it in.
+_public = env("REACH_PUBLIC_URL", _origin, urlsplit("http://127.0.0.1:8000"))
+REACH_PUBLIC_URL = _public.geturl()
+ALLOWED_HOSTS = [
+    "127.0.0.1",
+    "localhost",
+    "[::1]",
+    _public.netloc.removesuffix(f":{_public.port}"),
+    *env.list("REACH_ALLOWED_HOSTS", default=[]),
 ]
+if _public.scheme == "https":
+    # A proxy ends TLS, and says so in X-Forwarded-Proto.
+    CSRF_TRUSTED_ORIGINS = [REACH_PUBLIC_URL]
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_HOST = _public.netloc
+    # The API is treated like its hot routes, which never redirect: agents may call it inside the network.
+    SECURE_REDIRECT_EXEMPT = [r"^api/v1/"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    # Forcing HTTPS on subdomains, and preloading, are for the domain's owner to decide.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+# Only these may name the client in X-Forwarded-For.
+REACH_TRUSTED_PROXIES = env("REACH_TRUSTED_PROXIES", _networks, _networks("127.0.0.1 ::1"))
+
+REACH_WEBHOOK_ALLOW_NETWORKS = env("REACH_WEBHOOK_ALLOW_NETWORKS", _networks, [])
+# `reach up --demo` holds this one port for the demo's webhook receiver. The rest of loopback stays refused.
+_demo_port = env.int("REACH_DEMO_RECEIVER_PORT", 0)
+REACH_DEMO_RECEIVER = ("127.0.0.1", _demo_port) if _demo_port else None
 REACH_MAX_BODY_BYTES = DATA_UPLOAD_MAX_MEMORY_SIZE = env.int("REACH_MAX_BODY_BYTES", 16_000_000)
 REACH_MAX_JSON_DEPTH = 128
 
@@ -70,7 +112,7 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": env.str("REACH_LOG_LEVEL", "INFO").upper()},
+    "root": {"handlers": ["stderr"], "level": env("REACH_LOG_LEVEL", _log_level, "INFO")},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},

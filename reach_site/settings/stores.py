@@ -1,16 +1,39 @@
 """The database and Redis."""
 
+import contextlib
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from reach_site import data_folder
 from reach_site.settings.environment import env
 
-DATABASES: dict[str, dict[str, Any]] = {}
-if env.str("DATABASE_URL", ""):
-    DATABASES["default"] = env.db_url("DATABASE_URL")
-else:
-    DATABASES["default"] = {"ENGINE": "sqlite3", "NAME": str(data_folder.prepared() / "reach.sqlite3")}
+
+def _database(url: str) -> dict[str, Any]:
+    # The message never repeats the URL, which holds a password.
+    advice = "write it as postgres://USER:PASSWORD@HOST:5432/NAME, with the password percent-encoded"
+    if url.partition("://")[0] not in ("postgres", "postgresql", "sqlite"):
+        raise ValueError(advice)
+    try:
+        database = env.db_url_config(url)
+    except ValueError:
+        raise ValueError(advice) from None
+    if database["NAME"] in ("", ":memory:"):
+        raise ValueError(advice)
+    return dict(database)
+
+
+def _redis(url: str) -> str:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("redis", "rediss", "unix") and parts.port != 0:
+            return url
+    raise ValueError("write it as redis://:PASSWORD@HOST:6379/0, rediss://... or unix:///PATH")
+
+
+DATABASES: dict[str, dict[str, Any]] = {
+    "default": env("DATABASE_URL", _database, None)
+    or {"ENGINE": "sqlite3", "NAME": str(data_folder.private_file("reach.sqlite3"))}
+}
 
 _options = DATABASES["default"].setdefault("OPTIONS", {})
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
@@ -27,7 +50,7 @@ else:
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-REDIS_URL = env.str("REDIS_URL", "") or f"unix://{quote(str(data_folder.redis_socket()))}"
+REDIS_URL = env("REDIS_URL", _redis, "") or f"unix://{quote(str(data_folder.redis_socket()))}"
 
 RQ_QUEUES = {"default": {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSerializer"}}
 RQ = {"COMMIT_MODE": "auto"}

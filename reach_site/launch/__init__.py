@@ -1,0 +1,1 @@
+"""`reach up`: every process of the product, supervised on one machine."""
