@@ -6,11 +6,13 @@ sends signals, calls `pre_save` or reads back generated keys.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 
 from reach_core import jsonio
+
+M = TypeVar("M", bound=models.Model)
 
 _AS_THEY_ARE = (models.CharField, models.IntegerField, models.BooleanField, models.FloatField)
 
@@ -50,6 +52,16 @@ def update(objects: Sequence[models.Model], names: Sequence[str]) -> None:
         f"UPDATE {table} SET {from_records} FROM new "
         f"WHERE {table}.{key} = new.{key} AND {table}.{key} = ANY(ARRAY(SELECT {key} FROM new))",
     )
+
+
+def locked(defaults: Sequence[M]) -> dict[Any, M]:
+    """The stored rows with these objects' keys, locked in key order. Missing ones are first created as given."""
+    if not defaults:
+        return {}
+    ordered = sorted(defaults, key=lambda item: item.pk)
+    insert(ordered, ignore_conflicts=True)
+    found = type(ordered[0])._default_manager.select_for_update().filter(pk__in=[item.pk for item in ordered])
+    return {row.pk: row for row in found.order_by("pk")}
 
 
 def _execute(objects: Sequence[models.Model], fields: Sequence[models.Field], *, sqlite: str, postgresql: str) -> None:

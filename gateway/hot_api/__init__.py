@@ -1,0 +1,1 @@
+"""The gateway's async routes. Importing a module declares its routes."""
