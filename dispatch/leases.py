@@ -54,7 +54,7 @@ def read(token: str) -> Lease:
 
 
 def _live_tasks(leases: list[Lease]) -> list[Task | Exception]:
-    tasks = Task.objects.defer("input", "result").in_bulk([lease.task_id for lease in leases])
+    tasks = Task.objects.defer("input", "result", "checkpoint").in_bulk([lease.task_id for lease in leases])
     return [task if (task := tasks.get(lease.task_id)) and lease.holds(task) else LeaseLost() for lease in leases]
 
 

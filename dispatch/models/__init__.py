@@ -1,3 +1,5 @@
-from dispatch.models.tasks import Event, Task
+from dispatch.models.instances import Instance, Pulse
+from dispatch.models.queues import Lane, Rotation, Session
+from dispatch.models.tasks import Attempt, Event, Task
 
-__all__ = ["Event", "Task"]
+__all__ = ["Attempt", "Event", "Instance", "Lane", "Pulse", "Rotation", "Session", "Task"]

@@ -15,14 +15,7 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="Revision",
-            fields=[
-                ("model", models.CharField(max_length=100, primary_key=True, serialize=False)),
-                ("value", models.UUIDField()),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Tenant",
+            name="Agent",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 (
@@ -38,53 +31,83 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("description", models.TextField(blank=True)),
                 (
-                    "enabled",
-                    models.BooleanField(default=True, help_text="A disabled tenant's keys and leases are refused."),
-                ),
-                (
-                    "max_running_tasks",
-                    models.PositiveIntegerField(
-                        blank=True, help_text="Tasks that agents may hold at once. Empty means no limit.", null=True
+                    "skills",
+                    reach_core.fields.JSONText(
+                        blank=True, default=list, help_text="A task goes to an agent with all of its skills."
                     ),
                 ),
                 (
-                    "max_pending_tasks",
-                    models.PositiveIntegerField(
+                    "tools",
+                    reach_core.fields.JSONText(
                         blank=True,
-                        help_text="Tasks that may wait in the queue. Empty means a fair share of it.",
-                        null=True,
+                        default=list,
+                        help_text="The tools it may call, by name or by a pattern such as order.*. Empty means none.",
                     ),
                 ),
                 (
-                    "max_slots_per_agent",
+                    "tool_listing",
+                    models.CharField(
+                        choices=[("all", "Every allowed tool"), ("search", "Only search and call")],
+                        default="all",
+                        help_text="What MCP lists. With a large catalogue, search keeps the schemas out of the model's context.",
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "max_concurrency",
                     models.PositiveIntegerField(
-                        blank=True,
-                        help_text="Slots of any one agent that it may hold. Empty means no limit.",
-                        null=True,
+                        default=5,
+                        help_text="Tasks that one instance may hold at once.",
+                        validators=[django.core.validators.MinValueValidator(1)],
                     ),
                 ),
                 (
-                    "tool_calls_per_minute",
-                    models.PositiveIntegerField(
-                        blank=True, help_text="Calls to all tools together. Empty means no limit.", null=True
+                    "priority",
+                    models.IntegerField(default=0, help_text="Among agents with a free slot, the highest goes first."),
+                ),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("active", "Active"), ("draining", "Draining"), ("disabled", "Disabled")],
+                        default="active",
+                        help_text="A draining agent finishes its tasks and gets no more. A disabled one is refused.",
+                        max_length=10,
                     ),
                 ),
                 (
-                    "cost_per_month",
-                    models.DecimalField(
+                    "transport",
+                    models.CharField(
+                        choices=[
+                            ("pull", "Pull: it claims its tasks"),
+                            ("http", "HTTP: tasks are posted to its address"),
+                            ("a2a", "A2A: it speaks the Agent2Agent protocol"),
+                        ],
+                        default="pull",
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "address",
+                    models.CharField(
                         blank=True,
-                        decimal_places=6,
-                        help_text="The cost of its calls in a calendar month, UTC. Empty means no limit.",
-                        max_digits=15,
-                        null=True,
-                        validators=[django.core.validators.MinValueValidator(0)],
+                        help_text="For the HTTP and A2A transports.",
+                        max_length=2000,
+                        validators=[registry.models.base.validate_http_url],
+                    ),
+                ),
+                (
+                    "secret",
+                    reach_core.fields.SecretField(
+                        blank=True,
+                        help_text="HTTP: the whsec_ secret that signs each task. A2A: the bearer token to send.",
                     ),
                 ),
             ],
             options={
-                "ordering": ["name"],
-                "constraints": [models.UniqueConstraint(fields=("name",), name="tenant_name")],
+                "ordering": ["name", "pk"],
+                "abstract": False,
             },
         ),
         migrations.CreateModel(
@@ -195,11 +218,134 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("set_by_tenant", models.BooleanField(default=False, editable=False)),
+            ],
+            options={
+                "ordering": ["name", "pk"],
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Revision",
+            fields=[
+                ("model", models.CharField(max_length=100, primary_key=True, serialize=False)),
+                ("value", models.UUIDField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Tenant",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=200,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "^\\w[\\w.\\-]*\\Z",
+                                "Use letters, digits, `.`, `_` and `-`, and start with a letter or digit.",
+                            )
+                        ],
+                    ),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                (
+                    "enabled",
+                    models.BooleanField(default=True, help_text="A disabled tenant's keys and leases are refused."),
+                ),
+                (
+                    "max_running_tasks",
+                    models.PositiveIntegerField(
+                        blank=True, help_text="Tasks that agents may hold at once. Empty means no limit.", null=True
+                    ),
+                ),
+                (
+                    "max_pending_tasks",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="Tasks that may wait in the queue. Empty means a fair share of it.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "max_slots_per_agent",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="Slots of any one agent that it may hold. Empty means no limit.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "tool_calls_per_minute",
+                    models.PositiveIntegerField(
+                        blank=True, help_text="Calls to all tools together. Empty means no limit.", null=True
+                    ),
+                ),
+                (
+                    "cost_per_month",
+                    models.DecimalField(
+                        blank=True,
+                        decimal_places=6,
+                        help_text="The cost of its calls in a calendar month, UTC. Empty means no limit.",
+                        max_digits=15,
+                        null=True,
+                        validators=[django.core.validators.MinValueValidator(0)],
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+                "constraints": [models.UniqueConstraint(fields=("name",), name="tenant_name")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Route",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=200,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "^\\w[\\w.\\-]*\\Z",
+                                "Use letters, digits, `.`, `_` and `-`, and start with a letter or digit.",
+                            )
+                        ],
+                    ),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("skill", models.CharField(help_text="It applies to tasks that need this skill.", max_length=200)),
+                (
+                    "strategy",
+                    models.CharField(
+                        choices=[
+                            ("least_loaded", "Least Loaded"),
+                            ("round_robin", "Round Robin"),
+                            ("weighted_round_robin", "Weighted Round Robin"),
+                            ("sticky", "Sticky by session"),
+                        ],
+                        default="least_loaded",
+                        max_length=20,
+                    ),
+                ),
+                (
+                    "when_full",
+                    models.CharField(
+                        choices=[
+                            ("queue", "Queue: wait for the chosen target"),
+                            ("spill", "Spill: use another target, then a fallback"),
+                        ],
+                        default="queue",
+                        help_text="Queueing keeps a weighted split exact and a session in one place.",
+                        max_length=10,
+                    ),
+                ),
+                ("enabled", models.BooleanField(default=True)),
                 (
                     "tenant",
                     models.ForeignKey(
                         blank=True,
-                        help_text="Without a tenant, it serves tenants' calls only if it is marked shared.",
+                        help_text="Leave empty to share it with every tenant.",
                         null=True,
                         on_delete=django.db.models.deletion.CASCADE,
                         to="registry.tenant",
@@ -210,6 +356,73 @@ class Migration(migrations.Migration):
                 "ordering": ["name", "pk"],
                 "abstract": False,
             },
+        ),
+        migrations.CreateModel(
+            name="Key",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "name",
+                    models.CharField(
+                        blank=True, help_text="Where the key is used, for your own reference.", max_length=200
+                    ),
+                ),
+                ("prefix", models.CharField(editable=False, max_length=12)),
+                ("digest", models.CharField(editable=False, max_length=64, unique=True)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("expires_at", models.DateTimeField(blank=True, help_text="Empty means never.", null=True)),
+                ("revoked_at", models.DateTimeField(editable=False, null=True)),
+                ("last_used_at", models.DateTimeField(editable=False, null=True)),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, to="registry.agent"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, to="registry.tenant"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Grant",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("access_token", reach_core.fields.SecretField()),
+                ("refresh_token", reach_core.fields.SecretField()),
+                ("renew_at", models.DateTimeField(null=True)),
+                ("rejected_at", models.DateTimeField(null=True)),
+                ("refused_at", models.DateTimeField(null=True)),
+                ("problem", models.TextField(blank=True)),
+                ("claim", models.UUIDField(null=True)),
+                ("claimed_until", models.DateTimeField(null=True)),
+                (
+                    "credential",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="grants", to="registry.credential"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="registry.tenant"
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="credential",
+            name="tenant",
+            field=models.ForeignKey(
+                blank=True,
+                help_text="Without a tenant, it serves tenants' calls only if it is marked shared.",
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                to="registry.tenant",
+            ),
         ),
         migrations.CreateModel(
             name="Change",
@@ -266,111 +479,16 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "audit log",
             },
         ),
-        migrations.CreateModel(
-            name="Agent",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                (
-                    "name",
-                    models.CharField(
-                        max_length=200,
-                        validators=[
-                            django.core.validators.RegexValidator(
-                                "^\\w[\\w.\\-]*\\Z",
-                                "Use letters, digits, `.`, `_` and `-`, and start with a letter or digit.",
-                            )
-                        ],
-                    ),
-                ),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
-                ("description", models.TextField(blank=True)),
-                (
-                    "skills",
-                    reach_core.fields.JSONText(
-                        blank=True, default=list, help_text="A task goes to an agent with all of its skills."
-                    ),
-                ),
-                (
-                    "tools",
-                    reach_core.fields.JSONText(
-                        blank=True,
-                        default=list,
-                        help_text="The tools it may call, by name or by a pattern such as order.*. Empty means none.",
-                    ),
-                ),
-                (
-                    "tool_listing",
-                    models.CharField(
-                        choices=[("all", "Every allowed tool"), ("search", "Only search and call")],
-                        default="all",
-                        help_text="What MCP lists. With a large catalogue, search keeps the schemas out of the model's context.",
-                        max_length=10,
-                    ),
-                ),
-                (
-                    "max_concurrency",
-                    models.PositiveIntegerField(
-                        default=5,
-                        help_text="Tasks that one instance may hold at once.",
-                        validators=[django.core.validators.MinValueValidator(1)],
-                    ),
-                ),
-                (
-                    "priority",
-                    models.IntegerField(default=0, help_text="Among agents with a free slot, the highest goes first."),
-                ),
-                (
-                    "state",
-                    models.CharField(
-                        choices=[("active", "Active"), ("draining", "Draining"), ("disabled", "Disabled")],
-                        default="active",
-                        help_text="A draining agent finishes its tasks and gets no more. A disabled one is refused.",
-                        max_length=10,
-                    ),
-                ),
-                (
-                    "transport",
-                    models.CharField(
-                        choices=[
-                            ("pull", "Pull: it claims its tasks"),
-                            ("http", "HTTP: tasks are posted to its address"),
-                            ("a2a", "A2A: it speaks the Agent2Agent protocol"),
-                        ],
-                        default="pull",
-                        max_length=10,
-                    ),
-                ),
-                (
-                    "address",
-                    models.CharField(
-                        blank=True,
-                        help_text="For the HTTP and A2A transports.",
-                        max_length=2000,
-                        validators=[registry.models.base.validate_http_url],
-                    ),
-                ),
-                (
-                    "secret",
-                    reach_core.fields.SecretField(
-                        blank=True,
-                        help_text="HTTP: the whsec_ secret that signs each task. A2A: the bearer token to send.",
-                    ),
-                ),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        blank=True,
-                        help_text="Leave empty to share it with every tenant.",
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        to="registry.tenant",
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["name", "pk"],
-                "abstract": False,
-            },
+        migrations.AddField(
+            model_name="agent",
+            name="tenant",
+            field=models.ForeignKey(
+                blank=True,
+                help_text="Leave empty to share it with every tenant.",
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                to="registry.tenant",
+            ),
         ),
         migrations.CreateModel(
             name="Tool",
@@ -636,77 +754,70 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Key",
+            name="RouteTarget",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 (
-                    "name",
-                    models.CharField(
-                        blank=True, help_text="Where the key is used, for your own reference.", max_length=200
+                    "weight",
+                    models.PositiveIntegerField(
+                        default=1, help_text="Its share under weighted round robin. 0 means none."
                     ),
                 ),
-                ("prefix", models.CharField(editable=False, max_length=12)),
-                ("digest", models.CharField(editable=False, max_length=64, unique=True)),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
-                ("expires_at", models.DateTimeField(blank=True, help_text="Empty means never.", null=True)),
-                ("revoked_at", models.DateTimeField(editable=False, null=True)),
-                ("last_used_at", models.DateTimeField(editable=False, null=True)),
+                (
+                    "fallback",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Used only when no other target is online or, on a route that spills, free.",
+                    ),
+                ),
                 (
                     "agent",
                     models.ForeignKey(
-                        blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, to="registry.agent"
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="registry.agent"
                     ),
                 ),
                 (
-                    "tenant",
+                    "route",
                     models.ForeignKey(
-                        blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, to="registry.tenant"
+                        on_delete=django.db.models.deletion.CASCADE, related_name="targets", to="registry.route"
                     ),
                 ),
             ],
             options={
-                "constraints": [
-                    models.CheckConstraint(
-                        condition=models.Q(("tenant__isnull", True), ("agent__isnull", True), _connector="XOR"),
-                        name="key_has_one_owner",
-                        violation_error_message="Choose either a tenant or an agent.",
-                    )
-                ],
+                "ordering": ["pk"],
+                "constraints": [models.UniqueConstraint(fields=("route", "agent"), name="route_target_once")],
             },
         ),
-        migrations.CreateModel(
-            name="Grant",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("access_token", reach_core.fields.SecretField()),
-                ("refresh_token", reach_core.fields.SecretField()),
-                ("renew_at", models.DateTimeField(null=True)),
-                ("rejected_at", models.DateTimeField(null=True)),
-                ("refused_at", models.DateTimeField(null=True)),
-                ("problem", models.TextField(blank=True)),
-                ("claim", models.UUIDField(null=True)),
-                ("claimed_until", models.DateTimeField(null=True)),
-                (
-                    "credential",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="grants", to="registry.credential"
-                    ),
-                ),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="registry.tenant"
-                    ),
-                ),
-            ],
-            options={
-                "constraints": [
-                    models.UniqueConstraint(fields=("credential", "tenant"), name="one_grant_per_tenant"),
-                    models.UniqueConstraint(
-                        condition=models.Q(("tenant", None)), fields=("credential",), name="one_own_grant"
-                    ),
-                ],
-            },
+        migrations.AddConstraint(
+            model_name="route",
+            constraint=models.UniqueConstraint(fields=("name", "tenant"), name="route_name_per_tenant"),
+        ),
+        migrations.AddConstraint(
+            model_name="route",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("tenant", None)),
+                fields=("name",),
+                name="route_shared_name",
+                violation_error_message="A shared one with this name already exists.",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="key",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("tenant__isnull", True), ("agent__isnull", True), _connector="XOR"),
+                name="key_has_one_owner",
+                violation_error_message="Choose either a tenant or an agent.",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="grant",
+            constraint=models.UniqueConstraint(fields=("credential", "tenant"), name="one_grant_per_tenant"),
+        ),
+        migrations.AddConstraint(
+            model_name="grant",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("tenant", None)), fields=("credential",), name="one_own_grant"
+            ),
         ),
         migrations.AddConstraint(
             model_name="credential",

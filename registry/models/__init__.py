@@ -3,7 +3,20 @@ from registry.models.audit import Change
 from registry.models.credentials import Credential, Grant
 from registry.models.keys import Key
 from registry.models.revisions import Revision
+from registry.models.routes import Route, RouteTarget
 from registry.models.tenants import Tenant
 from registry.models.tools import Tool, ToolLimit
 
-__all__ = ["Agent", "Change", "Credential", "Grant", "Key", "Revision", "Tenant", "Tool", "ToolLimit"]
+__all__ = [
+    "Agent",
+    "Change",
+    "Credential",
+    "Grant",
+    "Key",
+    "Revision",
+    "Route",
+    "RouteTarget",
+    "Tenant",
+    "Tool",
+    "ToolLimit",
+]
