@@ -5,6 +5,7 @@ pytest_plugins = [
     "tests.support.roles",
     "tests.support.upstream",
     "tests.support.corpus",
+    "tests.support.browser",
     "tests.support.processes",
 ]
 

@@ -2,17 +2,20 @@
 
 from pathlib import Path
 
+from reach_site.settings.environment import env
+
 CONSOLE_APPS = [
-    "unfold",
-    "django.contrib.admin",
+    # These two variants load the admin classes only in a process that serves pages.
+    "unfold.apps.BasicAppConfig",
+    "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.sessions",
     "django.contrib.messages",
-    "django_htmx",
     "reach_site.console",
 ]
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -43,3 +46,48 @@ TEMPLATES = [
 # Static files are served from the packages that ship them, so there is nothing to collect.
 STATIC_URL = "/static/"
 SERVESTATIC_USE_FINDERS = True
+
+# The admin's pages add 'unsafe-eval', which unfold's Alpine needs. No other page has it.
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "script-src": ["'self'"],
+        "style-src": ["'self'", "'unsafe-inline'"],
+        "img-src": ["'self'", "data:"],
+        "object-src": ["'none'"],
+        "base-uri": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+
+AUTHENTICATION_BACKENDS = ["reach_site.console.signin.roles.RoleBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "/login/"
+LOGIN_REDIRECT_URL = "/"
+CSRF_FAILURE_VIEW = "reach_site.console.signin.views.form_expired"
+# Cookies ignore ports, so Django's default names would collide with other sites on localhost.
+SESSION_COOKIE_NAME = "reach_session"
+CSRF_COOKIE_NAME = "reach_csrf"
+
+REACH_OIDC_ISSUER = env.str("REACH_OIDC_ISSUER", "")
+REACH_OIDC_CLIENT_ID = env.str("REACH_OIDC_CLIENT_ID", "")
+REACH_OIDC_CLIENT_SECRET = env.str("REACH_OIDC_CLIENT_SECRET", "")
+REACH_OIDC_NAME = env.str("REACH_OIDC_NAME", "single sign-on")
+REACH_OIDC_TRUST_EMAIL = env.bool("REACH_OIDC_TRUST_EMAIL", False)
+
+UNFOLD = {
+    "SITE_TITLE": "Agent-Reach",
+    "SITE_HEADER": "Agent-Reach",
+    "SITE_URL": None,
+    "SITE_ICON": f"{STATIC_URL}console/logo.svg",
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}console/logo.svg"}],
+    "STYLES": [f"{STATIC_URL}console/{name}.css" for name in ("console", "admin")],
+    "SCRIPTS": [f"{STATIC_URL}console/console.js"],
+    "SHOW_HISTORY": False,
+    "SIDEBAR": {"navigation": "reach_site.console.navigation.sidebar"},
+}
