@@ -20,6 +20,7 @@ _ANCHOR_CHARS = 32
 _RUNS = re.compile(r"[A-Za-z0-9]+|.", re.DOTALL)
 _JSON_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\w.+-]+')
 _BACKSLASHES = r"\\{1,8}"  # JSON inside JSON doubles them.
+_LINE_BREAK = r"(?:[\r\n]|\\[rn]|%0[AD]){0,2}"
 _AMPERSAND = rf"(?:&|{_BACKSLASHES}u0026)(?:amp;)?"
 # Each way to encode a letter or digit, after the byte that every such text holds.
 _ESCAPES = ((b"%", "%{:02x}"), (b"\\", "\\u{:04x}"), (b"#", "&#{:d};"), (b"#", "&#x{:x};"))
@@ -35,16 +36,19 @@ class Redactor:
     def __init__(self, secrets: Iterable[str]) -> None:
         plain = {secret for secret in secrets if len(secret) >= _SHORTEST}
         self._short = {secret for secret in plain if len(secret) < _DISTINCT}
-        encoded = {form for secret in plain for form in _encodings(secret.encode()) if len(form) >= _DISTINCT}
-        self._texts = sorted(plain | encoded, key=len, reverse=True)
-        self._anchors = {_anchor(text).encode() for text in self._texts}
+        hexes = {form for secret in plain for form in (secret.encode().hex(), secret.encode().hex().upper())}
+        self._base64 = {form for secret in plain for form in _base64_forms(secret.encode()) if len(form) >= _DISTINCT}
+        self._texts = sorted(plain | hexes | self._base64, key=len, reverse=True)
+        # A line break may fall inside base64, but not inside both halves of its first characters.
+        heads = [form[: 2 * _ANCHOR_CHARS] for form in self._base64]
+        halves = {half for head in heads for half in (head[: len(head) // 2], head[len(head) // 2 :])}
+        self._anchors = {_anchor(text).encode() for text in plain | hexes | halves}
         self._escaped_anchors = {
             (mark, escaped.encode())
             for secret in plain
             for mark, escape in _ESCAPES
             for escaped in _escaped(_anchor(secret)[:_DISTINCT], escape)
         }
-        self._plain = plain
 
     def __call__(self, data: bytes) -> bytes:
         if not self._suspects(data):
@@ -71,24 +75,26 @@ class Redactor:
     def _pattern(self) -> re.Pattern[bytes]:
         options = []
         for text in self._texts:
-            pattern = "".join(self._run_pattern(run, text in self._plain) for run in _RUNS.findall(text))
+            if text in self._base64:
+                pattern = _LINE_BREAK.join(char if char.isalnum() else _run_pattern(char) for char in text)
+            else:
+                pattern = "".join(map(_run_pattern, _RUNS.findall(text)))
             if text in self._short:
                 pattern = rf"(?:(?<![A-Za-z0-9])|(?<=%..)|(?<=\\[nrt])){pattern}(?![A-Za-z0-9])"
             options.append(pattern)
         return re.compile("|".join(options).encode())
 
-    def _run_pattern(self, run: str, may_be_escaped: bool) -> str:
-        if not (run.isascii() and run.isalnum()):
-            return f"(?:{'|'.join(map(_char_pattern, run + _ALSO.get(run, '')))})"
-        if not may_be_escaped:
-            return run
-        escaped = (re.escape(text) for _, escape in _ESCAPES for text in _escaped(run, escape))
-        return f"(?:{run}|{'|'.join(escaped)})"
+
+def _run_pattern(run: str) -> str:
+    if not (run.isascii() and run.isalnum()):
+        return f"(?:{'|'.join(map(_char_pattern, run + _ALSO.get(run, '')))})"
+    escaped = (re.escape(text) for _, escape in _ESCAPES for text in _escaped(run, escape))
+    return f"(?:{run}|{'|'.join(escaped)})"
 
 
-def _encodings(secret: bytes) -> list[str]:
-    """Hex, and the base64 characters that depend on the secret alone at each of its three alignments."""
-    forms = [secret.hex(), secret.hex().upper(), base64.b64encode(secret).decode().rstrip("=")]
+def _base64_forms(secret: bytes) -> list[str]:
+    """The characters that depend on the secret alone, at each of its three alignments."""
+    forms = []
     for offset in range(3):
         whole = base64.b64encode(bytes(offset) + secret).decode()
         forms.append(whole[(offset * 8 + 5) // 6 : (offset + len(secret)) * 8 // 6])

@@ -92,7 +92,7 @@ class Credential(Shareable):
     def save(self, *args: Any, by_tenant: bool = False, **kwargs: Any) -> None:
         with transaction.atomic():
             before = Credential.objects.filter(pk=self.pk).first() if self.pk else None
-            if before is None or self._differs(before, "token_url", "parameter"):
+            if by_tenant or before is None or self._differs(before, "token_url", "parameter"):
                 self.set_by_tenant = by_tenant
             super().save(*args, **kwargs)
             if before is None:
