@@ -46,6 +46,7 @@ class Layout(Shape):
     arguments: dict[str, Placement] = {}
     content_type: str | None = None  # The body's.
     body: str | None = None  # The argument that is the whole body.
+    fields: dict[str, Placement] = {}  # How that argument's keys are written, if the body is a form.
     optional_body: bool = False  # With nothing to put in it, no body is sent.
 
 

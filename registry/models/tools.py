@@ -1,5 +1,5 @@
-from collections.abc import Collection
-from typing import Annotated, Any
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from django.core.exceptions import ValidationError
@@ -10,6 +10,8 @@ from reach_core.fields import JSONText
 from reach_core.shapes import Shape
 from registry import tool_rules
 from registry.models.base import Shareable, money_field, validate_http_url, validate_name
+
+T = TypeVar("T")
 
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -138,6 +140,13 @@ class Tool(Shareable):
     import_prefix = models.CharField(max_length=200, blank=True, editable=False)
     imported = JSONText(default=dict, blank=True, editable=False)
 
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.__dict__.pop("_derived", None)
+        super().save(*args, **kwargs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_derived"}
+
     def clean_fields(self, exclude: Collection[str] | None = None) -> None:
         """Check each field, then the rules between those that passed."""
         errors: dict[str, Any] = {}
@@ -165,6 +174,20 @@ class Tool(Shareable):
         if self.idempotent is not None:
             return self.idempotent
         return self.kind == self.Kind.HTTP and self.method in ("GET", "HEAD")
+
+
+def per_instance(derive: Callable[[Tool], T]) -> Callable[[Tool], T]:
+    """Work something out once for each Tool object. The cache replaces the object when its row changes."""
+
+    def lookup(tool: Tool) -> T:
+        try:
+            return tool.__dict__["_derived"][derive]
+        except KeyError:
+            value = derive(tool)
+            tool.__dict__.setdefault("_derived", {})[derive] = value
+            return value
+
+    return lookup
 
 
 class ToolLimit(models.Model):

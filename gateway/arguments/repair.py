@@ -1,0 +1,203 @@
+"""Repair what has one possible meaning.
+
+Only a place where the validator found an error is touched, so valid input never changes. One repair may
+uncover the next, as with quoted numbers inside a JSON string, so this goes in rounds.
+"""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from jsonschema_rs import ValidationError
+
+from gateway.arguments import problems, readings
+from gateway.arguments.problems import Path
+from reach_core import jsonio
+from registry import schemas
+
+_ROUNDS = 10
+_MAX_REPORTED_BYTES = 200
+_MESSAGES = {
+    "quoted_number": "Read the quoted number as a number.",
+    "quoted_boolean": "Read the quoted word as a boolean.",
+    "number_as_text": "Read the whole number as text.",
+    "json_string": "Parsed the JSON inside the string.",
+    "single_value": "Put the single value in a list.",
+    "enum_spelling": "Used the allowed value's spelling.",
+    "synonym": "Replaced a synonym with the allowed value.",
+    "key_spelling": "Used the argument's declared spelling.",
+    "null_removed": "Left out the null.",
+    "default": "Used the default of a required argument.",
+    "fixed": "Ignored: the operator sets this argument.",
+}
+
+
+@dataclass(slots=True)
+class Edit:
+    path: Path
+    kind: str
+    value: Any = None  # The new value, or the new name of the key.
+
+    def apply(self, arguments: Any) -> dict[str, Any]:
+        """Change the arguments, and say what changed."""
+        parent: Any = schemas.descend(arguments, list(self.path[:-1]))
+        key = self.path[-1]
+        if self.kind == "key_spelling":
+            parent[self.value] = parent.pop(key)
+            return report((*self.path[:-1], self.value), self.kind, key, self.value)
+        if self.kind in ("null_removed", "fixed"):
+            return report(self.path, self.kind, parent.pop(key))
+        before = None if self.kind == "default" else parent[key]
+        parent[key] = copy.deepcopy(self.value)
+        return report(self.path, self.kind, before, self.value)
+
+
+def report(path: Path, kind: str, *values: Any) -> dict[str, Any]:
+    change = {
+        side: value if len(jsonio.dumps(value)) <= _MAX_REPORTED_BYTES else problems.shown(value)
+        for side, value in zip(("from", "to"), values, strict=False)
+        if (side, kind) != ("from", "default")
+    }
+    return {"path": problems.path_text(path), "kind": kind, **change, "message": _MESSAGES[kind]}
+
+
+class Repairer:
+    """Repairs one call's arguments in place."""
+
+    def __init__(
+        self, root: Any, validator: schemas.Validator, synonyms: dict[str, dict[str, list[str]]], arguments: Any
+    ) -> None:
+        self._root = root
+        self._validator = validator
+        self._synonyms = synonyms
+        self._arguments = arguments
+        self.done: list[tuple[Edit, dict[str, Any]]] = []
+        self.defaulted: set[Path] = set()
+
+    def run(self) -> list[ValidationError]:
+        """Return the errors that remain."""
+        errors = list(self._validator.iter_errors(self._arguments))
+        for _ in range(_ROUNDS):
+            edits = self._merge(edit for error in errors for edit in self._edits_for(error))
+            if not edits:
+                break
+            self.apply(edits)
+            errors = list(self._validator.iter_errors(self._arguments))
+        return errors
+
+    def apply(self, edits: list[Edit]) -> None:
+        # Deepest first, while the paths still hold.
+        for edit in sorted(edits, key=lambda edit: -len(edit.path)):
+            self.done.append((edit, edit.apply(self._arguments)))
+            if edit.kind == "default":
+                self.defaulted.add(edit.path)
+
+    def _merge(self, edits: Iterable[Edit]) -> list[Edit]:
+        """One edit for each place. An enum knows more than a type does."""
+        by_path: dict[Path, Edit] = {}
+        for edit in edits:
+            if edit.path not in by_path or edit.kind == "synonym":
+                by_path[edit.path] = edit
+        claimed: set[Path] = set()
+        merged = []
+        for edit in sorted(by_path.values(), key=lambda edit: edit.kind == "default"):
+            target = (*edit.path[:-1], edit.value) if edit.kind == "key_spelling" else edit.path
+            if target not in claimed:
+                claimed.add(target)
+                merged.append(edit)
+        return merged
+
+    def _edits_for(self, error: ValidationError) -> list[Edit]:
+        path, keyword = problems.located(self._arguments, error), error.kind.name
+        try:
+            value = self._arguments
+            for step in path:
+                value = value[step]
+        except LookupError:  # The validator saw a stand-in for a key with half a surrogate pair.
+            return []
+        if value is None:
+            return [Edit(path, "null_removed")] if isinstance(path[-1], str) else []
+        if keyword == "required":
+            return self._supply(path, value, error)
+        if keys := problems.unexpected_keys(error):
+            known = schemas.property_names(self._root, problems.holder(self._root, error))
+            return renames(path, value, keys, readings.Spellings(known))
+        if forms := problems.branches(error):
+            return self._choose(path, value, forms)
+        if not path:
+            return []
+        if keyword == "type":
+            reading = readings.as_type(value, error.kind.as_dict()["types"])
+            return [Edit(path, *reading)] if reading else []
+        if keyword in ("enum", "const"):
+            options = self._options(path, value, problems.options_of(error))
+            return options if len(options) == 1 else []
+        return []
+
+    def _options(self, path: Path, value: Any, options: list[Any]) -> list[Edit]:
+        synonyms = self._synonyms.get(problems.names_of(path), {})
+        distinct = list({jsonio.dumps(option): option for option in options}.values())
+        return [Edit(path, *reading) for reading in readings.as_option(value, distinct, synonyms)]
+
+    def _supply(self, path: Path, value: dict[str, Any], error: ValidationError) -> list[Edit]:
+        name = error.kind.as_dict()["property"]
+        holder = problems.holder(self._root, error)
+        parts = [*schemas.facets(self._root, holder, certain=True), *self._certain(path)]
+        declared = {key for part in parts for key in [*part.get("properties", ()), *part.get("required", ())]}
+        undeclared = [key for key in value if key not in declared]
+        if readings.Spellings(undeclared).all(name):
+            edits = renames(path, value, undeclared, readings.Spellings([name, *declared]))
+            return [edit for edit in edits if edit.value == name]
+        own = [part["properties"][name] for part in parts if name in part.get("properties", ())]
+        defaults = [
+            part["default"]
+            for node in own
+            for part in schemas.facets(self._root, node, certain=True)
+            if "default" in part
+        ]
+        if not defaults or defaults.count(defaults[0]) < len(defaults) or (*path, name) in self.defaulted:
+            return []
+        return [Edit((*path, name), "default", defaults[0])]
+
+    def _certain(self, path: Path) -> list[dict[str, Any]]:
+        """The schemas that describe the value at `path` whichever form it takes."""
+        parts = schemas.facets(self._root, self._root, certain=True)
+        for step in path:
+            nodes = [p.get("items") if isinstance(step, int) else p.get("properties", {}).get(step) for p in parts]
+            parts = [part for node in nodes for part in schemas.facets(self._root, node, certain=True)]
+        return parts
+
+    def _choose(self, path: Path, value: Any, forms: list[list[ValidationError]]) -> list[Edit]:
+        """Repair towards one of several forms only if every form within reach asks for the same edits."""
+        listed = [
+            option
+            for errors in forms
+            for error in errors
+            if error.kind.name in ("enum", "const") and len(error.instance_path) == len(path)
+            for option in problems.options_of(error)
+        ]
+        if len(options := self._options(path, value, listed)) > 1 or (options and options[0].kind == "synonym"):
+            return options if len(options) == 1 else []
+        plans = []
+        for errors in forms:
+            edits = [self._edits_for(error) for error in errors]
+            # An enum's repair settles a type error in the same place.
+            touched = {edit.path for found in edits for edit in found}
+            if all(
+                found or problems.located(self._arguments, e) in touched for found, e in zip(edits, errors, strict=True)
+            ):
+                plans.append(self._merge(edit for found in edits for edit in found))
+        # Between 5 and ["5"], or a form that was given in full and one that needs defaults, the nearer is meant.
+        plans = [p for p in plans if not any(edit.kind in ("single_value", "default") for edit in p)] or plans
+        outcomes = {frozenset((edit.path, jsonio.dumps(edit.value)) for edit in plan) for plan in plans}
+        return plans[0] if len(outcomes) == 1 else []
+
+
+def renames(path: Path, value: dict[str, Any], keys: list[str], known: readings.Spellings) -> list[Edit]:
+    """Rename a key that can mean one name only, unless that name is given too or another key also means it."""
+    claims: dict[str, list[str]] = {}
+    for key in keys:
+        if key in value and (name := known.only(key)) is not None and name not in value:
+            claims.setdefault(name, []).append(key)
+    return [Edit((*path, keys[0]), "key_spelling", name) for name, keys in claims.items() if len(keys) == 1]
