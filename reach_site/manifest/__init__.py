@@ -1,0 +1,1 @@
+"""The manifest: what operators configure, as one YAML or JSON document."""

@@ -1,0 +1,29 @@
+"""Names that match nothing yet. They are no mistake, since a tenant or an import may supply them later."""
+
+from collections.abc import Iterator
+
+from reach_core.shapes import did_you_mean
+from reach_site.manifest.directory import Directory
+from reach_site.manifest.reading import Entry
+from registry.models import Agent, Credential, Tool
+
+
+def warnings(entries: list[Entry], directory: Directory) -> Iterator[str]:
+    reported = set()
+    for entry in entries:
+        row, tenant = entry.draft, entry.names.get("tenant")
+        if isinstance(row, Tool) and row.credential and (tenant, row.credential) not in reported:
+            reported.add((tenant, row.credential))
+            known = _visible(directory, Credential, tenant)
+            if row.credential not in known:
+                hint = did_you_mean(row.credential, known)
+                yield f"{entry.where}: credential: There is no credential `{row.credential}` yet.{hint}"
+        if isinstance(row, Agent) and row.tools:
+            known = _visible(directory, Tool, tenant)
+            for pattern in row.tools:
+                if pattern not in known and not any(map(Agent(tools=[pattern]).may_call, known)):
+                    yield f"{entry.where}: tools: `{pattern}` matches no tool yet.{did_you_mean(pattern, known)}"
+
+
+def _visible(directory: Directory, model: type, tenant: str | None) -> set[str]:
+    return {name for owner, name in directory.rows(model) if tenant is None or owner in (tenant, None)}
