@@ -22,6 +22,7 @@ from reach_core import addresses, runtime
 
 MAX_REPLY_BYTES = 10_000_000
 _CONNECTIONS_PER_DESTINATION = 2000
+_LARGE_BYTES, _UNFINISHED_BYTES = 250_000, 40_000_000
 _IDLE_SECONDS = 4  # Under the 5 s after which common servers close an idle connection.
 
 
@@ -70,8 +71,10 @@ def encoded(url: str) -> str:
     return str(URL(url))
 
 
-def check_address(host: str) -> None:
+def check_address(host: str, port: int | None = None) -> None:
     """Raise AddressRefused unless a tenant's URL may reach this numeric address."""
+    if (host, port) == settings.REACH_DEMO_RECEIVER:
+        return
     if not addresses.is_allowed(host, settings.REACH_WEBHOOK_ALLOW_NETWORKS):
         raise AddressRefused(
             f"{host} is not a public address. Tenants' URLs reach only public addresses, unless the "
@@ -82,9 +85,9 @@ def check_address(host: str) -> None:
 
 def _guarded_socket(address: tuple[Any, ...]) -> socket.socket:
     # Called with the very address about to be connected to, so no DNS answer can slip past.
-    family, kind, protocol, _, (host, *_) = address
+    family, kind, protocol, _, (host, port, *_) = address
     try:
-        check_address(host)
+        check_address(host, port)
     except AddressRefused as refusal:
         raise _Refusal(0, refusal.message) from None
     return socket.socket(family, kind, protocol)
@@ -103,6 +106,8 @@ class _Connector(aiohttp.TCPConnector):
 
 _connected: set[asyncio.Task[Any] | None] = set()  # The tasks whose request has got its connection.
 _sessions: dict[bool, aiohttp.ClientSession] = {}
+_unfinished_bytes = 0
+_large_reply_turn = asyncio.Lock()
 
 
 def _session(guarded: bool) -> aiohttp.ClientSession:
@@ -161,14 +166,27 @@ def _start(request: Request, guarded: bool) -> Any:
 
 
 async def read(response: aiohttp.ClientResponse, max_bytes: int = MAX_REPLY_BYTES) -> bytes:
-    """The decoded body. aiohttp decompresses only as much as is read."""
-    chunks, size = [], 0
-    while chunk := await response.content.readany():
-        size += len(chunk)
-        if size > max_bytes:
-            raise ReplyTooLarge(f"The reply is larger than the limit of {max_bytes:,} bytes.", sent=True)
-        chunks.append(chunk)
-    return b"".join(chunks)
+    """The decoded body. aiohttp decompresses only as much as is read.
+
+    Once this process holds many unfinished replies, the large ones are read one at a time.
+    """
+    global _unfinished_bytes
+    chunks, size, has_turn = [], 0, False
+    try:
+        while chunk := await response.content.readany():
+            chunks.append(chunk)
+            size += len(chunk)
+            _unfinished_bytes += len(chunk)
+            if max(size, response.content_length or 0) > max_bytes:
+                raise ReplyTooLarge(f"The reply is larger than the limit of {max_bytes:,} bytes.", sent=True)
+            if size > _LARGE_BYTES and _unfinished_bytes > _UNFINISHED_BYTES and not has_turn:
+                has_turn = await _large_reply_turn.acquire()
+        return b"".join(chunks)
+    finally:
+        chunks.clear()  # An error's traceback would keep them.
+        _unfinished_bytes -= size
+        if has_turn:
+            _large_reply_turn.release()
 
 
 async def send(request: Request, *, seconds: float, max_bytes: int = MAX_REPLY_BYTES, guarded: bool = False) -> Reply:

@@ -1,6 +1,7 @@
 """This process's Redis clients. Redis holds only what can be lost or rebuilt."""
 
 import functools
+import hashlib
 from typing import Any
 
 import redis
@@ -9,6 +10,7 @@ import redis.asyncio.retry
 import redis.retry
 from django.conf import settings
 from redis.backoff import NoBackoff
+from redis.exceptions import NoScriptError
 
 from reach_core import runtime
 
@@ -32,3 +34,18 @@ def async_client() -> redis.asyncio.Redis:
 @runtime.on_close
 async def _close() -> None:
     await async_client().aclose()
+
+
+class Script:
+    """A Lua script for the async client. It is loaded again whenever Redis has forgotten it."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._sha = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+    async def __call__(self, *arguments: bytes | str | float) -> Any:
+        client = async_client()
+        try:
+            return await client.execute_command("EVALSHA", self._sha, 0, *arguments)
+        except NoScriptError:
+            return await client.execute_command("EVAL", self._source, 0, *arguments)

@@ -22,12 +22,22 @@ stopping = threading.Event()
 _loop: asyncio.AbstractEventLoop | None = None
 _loop_lock = threading.Lock()
 _background: set[asyncio.Task[Any]] = set()
+_starters: list[Callable[[], Awaitable[None]]] = []
 _closers: list[Callable[[], Awaitable[None]]] = []
 
 
-def adopt_running_loop() -> None:
+def on_start(starter: Callable[[], Awaitable[None]]) -> Callable[[], Awaitable[None]]:
+    """Register a function that a web process awaits before it serves."""
+    _starters.append(starter)
+    return starter
+
+
+async def start() -> None:
+    """Adopt the running loop."""
     global _loop
     _loop = asyncio.get_running_loop()
+    for starter in _starters:
+        await starter()
 
 
 def loop() -> asyncio.AbstractEventLoop:

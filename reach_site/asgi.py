@@ -15,7 +15,7 @@ from reach_core.hot.router import HotRouter
 
 async def _lifespan(scope: Scope, receive: Receive, send: Send) -> None:
     await receive()
-    runtime.adopt_running_loop()
+    await runtime.start()
     await send({"type": "lifespan.startup.complete"})
     await receive()
     await runtime.close()
