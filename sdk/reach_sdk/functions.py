@@ -1,0 +1,76 @@
+"""Tools in the function formats of model APIs."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from reach_sdk.records import Tool
+
+_NOT_ALLOWED = re.compile(r"[^A-Za-z0-9_-]")
+_MAX_NAME = 64
+
+# Offered beside the real tools, so that a model can read what trimming left out. No tool's name starts with `-`.
+READ_MORE = Tool(
+    name="-more",
+    description="Read more of a tool reply that was trimmed, without calling the tool again.",
+    request_schema={
+        "type": "object",
+        "required": ["call_id"],
+        "properties": {
+            "call_id": {"type": "string", "description": "The call_id of the trimmed reply."},
+            "offset": {"type": "integer", "description": "The next_offset of the trimmed reply."},
+            "select": {"type": "string", "description": "A JMESPath expression that picks what to read."},
+        },
+    },
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    tool: str
+
+
+class Functions:
+    """Tools under names that model APIs accept: `order.search` becomes `order_search`."""
+
+    def __init__(self, tools: Iterable[Tool]) -> None:
+        wanted = [(_NOT_ALLOWED.sub("_", tool.name), tool) for tool in tools]
+        if wanted:
+            wanted.append(("reach_read_more", READ_MORE))
+        uses = Counter(name for name, _ in wanted)
+        self._by_name: dict[str, Function] = {}
+        for name, tool in wanted:
+            if len(name) > _MAX_NAME or not tool.name.isascii() or (uses[name] > 1 and name != tool.name):
+                name = f"{name[: _MAX_NAME - 11]}_{hashlib.sha256(tool.name.encode()).hexdigest()[:10]}"
+            # Both APIs want an object schema, and OpenAI wants its `properties`.
+            schema = tool.request_schema if isinstance(tool.request_schema, dict) else {"additionalProperties": True}
+            parameters = {"properties": {}, **schema, "type": "object"}
+            self._by_name[name] = Function(name, tool.description or tool.name, parameters, tool.name)
+
+    def __iter__(self) -> Iterator[Function]:
+        return iter(self._by_name.values())
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def openai(self) -> list[dict[str, Any]]:
+        """For `tools=` in Chat Completions."""
+        return [{"type": "function", "function": _declared(each, "parameters")} for each in self]
+
+    def openai_responses(self) -> list[dict[str, Any]]:
+        """For `tools=` in the Responses API. Not strict, because strict mode forbids optional arguments."""
+        return [{"type": "function", **_declared(each, "parameters"), "strict": False} for each in self]
+
+    def anthropic(self) -> list[dict[str, Any]]:
+        """For `tools=` in the Messages API."""
+        return [_declared(each, "input_schema") for each in self]
+
+
+def _declared(function: Function, schema_key: str) -> dict[str, Any]:
+    return {"name": function.name, "description": function.description, schema_key: function.parameters}
