@@ -7,6 +7,7 @@ pytest_plugins = [
     "tests.support.corpus",
     "tests.support.browser",
     "tests.support.processes",
+    "tests.support.skips",
 ]
 
 settings.register_profile(

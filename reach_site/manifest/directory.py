@@ -13,7 +13,8 @@ Identity = tuple[str | None, str]  # The tenant's name, or None, and the row's o
 class Directory:
     """Loads each model once, so a manifest of any size needs few queries.
 
-    A plain name means the tenant's own row, or else the shared one. `acme/name` and `/name` say which.
+    A plain name means the tenant's own row, or else the shared one. Outside any tenant it means the shared one,
+    or else the only one of that name. `acme/name` and `/name` say which.
     """
 
     def __init__(self) -> None:
@@ -36,9 +37,14 @@ class Directory:
             if identity in rows:
                 return rows[identity]
         kind = model._meta.verbose_name
-        if owners := [owner for owner, known in rows if known == name]:
+        owners = [owner for owner, known in rows if known == name]
+        if owners and tenant:
             raise ValidationError(f"The {kind} `{name}` belongs to the tenant `{owners[0]}`.")
-        hint = did_you_mean(name, (known for owner, known in rows if owner in (tenant, None)))
+        if len(owners) == 1:
+            return rows[owners[0], name]
+        if owners:
+            raise ValidationError(f"Several tenants' {kind}s are named `{name}`. Write it as `{owners[0]}/{name}`.")
+        hint = did_you_mean(name, (known for owner, known in rows if tenant is None or owner in (tenant, None)))
         raise ValidationError(f"There is no {kind} `{name}`.{hint}")
 
     def name_of(self, model: Any, pk: Any, tenant: str | None) -> str:

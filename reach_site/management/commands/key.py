@@ -77,4 +77,4 @@ def _agent(name: str, tenant: str | None) -> Agent:
     elif len(owners) > 1:
         choices = " or ".join(f"--agent {owner or ''}/{name}" for owner in owners)
         raise InvalidRequest(f"Several agents are named `{name}`. Choose {choices}.")
-    return directory.find(Agent, name, tenant or next(iter(owners), None))
+    return directory.find(Agent, name, tenant)
