@@ -1,120 +1,133 @@
 """Removes secrets from bytes, in whatever encoding an upstream echoes them.
 
-Encoders leave letters and digits alone, or else encode every one in the same way. So a few substring
-searches prove that a reply is clean, and only a reply that fails them meets a regular expression.
+Encoders leave letters and digits alone, or else encode every one in the same way. So one pass in search
+of such runs, the anchors, proves that a reply is clean, and only one that fails meets a regular expression.
 """
 
 import base64
 import re
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
 from html.entities import html5
+
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from reach_core import jsonio
 
 MASK = b"[redacted]"
 _SHORTEST = 4  # Shorter ones are placeholders, such as the password `x`, and occur in any text.
 _DISTINCT = 8  # A shorter secret counts only as a whole word.
-_ANCHOR_CHARS = 32
+_ANCHOR_CHARS = 16
 
-_RUNS = re.compile(r"[A-Za-z0-9]+|.", re.DOTALL)
+_WORD = re.compile("[A-Za-z0-9]+")
 _JSON_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\w.+-]+')
 _BACKSLASHES = r"\\{1,8}"  # JSON inside JSON doubles them.
 _LINE_BREAK = r"(?:[\r\n]|\\[rn]|%0[AD]){0,2}"
 _AMPERSAND = rf"(?:&|{_BACKSLASHES}u0026)(?:amp;)?"
-# Each way to encode a letter or digit, after the byte that every such text holds.
-_ESCAPES = ((b"%", "%{:02x}"), (b"\\", "\\u{:04x}"), (b"#", "&#{:d};"), (b"#", "&#x{:x};"))
-_ENTITIES: dict[str, list[str]] = {}
-for _name, _char in html5.items():
-    if _name.endswith(";"):
-        _ENTITIES.setdefault(_char, []).append(_name)
+# How a letter or digit may be written.
+_SPELLINGS = ("{:c}", "%{:02x}", "%{:02X}", "\\u{:04x}", "\\u{:04X}", "&#{:d};", "&#x{:x};", "&#x{:X};")
 # What else may stand for a character: in a form, and in URL-safe base64.
 _ALSO = {" ": "+", "+": "- ", "/": "_"}
 
 
+class _Form:
+    """A secret with its letters and digits spelt in one way, and any other character in every way."""
+
+    def __init__(self, text: str, spelling: str = "{:c}") -> None:
+        self.text = text
+        self._spelling = spelling
+        self.anchors = [self._anchor(text)]
+
+    def remove(self, data: bytes) -> bytes:
+        if len(self.text) >= _DISTINCT:
+            data = data.replace(self.text.encode(), MASK)
+        return self._pattern.sub(MASK, data) if any(map(data.__contains__, self.anchors)) else data
+
+    def _anchor(self, text: str) -> bytes:
+        return self._spelt(max(_WORD.findall(text), key=len, default="")[:_ANCHOR_CHARS]).encode()
+
+    def _spelt(self, word: str) -> str:
+        return "".join(map(self._spelling.format, word.encode()))
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[bytes]:
+        return re.compile(self._source().encode())
+
+    def _source(self) -> str:
+        parts = re.findall("([A-Za-z0-9]+)|(.)", self.text, re.DOTALL)
+        source = "".join(re.escape(self._spelt(word)) if word else _any_encoding(char) for word, char in parts)
+        if len(self.text) >= _DISTINCT:
+            return source
+        return rf"(?:(?<![A-Za-z0-9])|(?<=%..)|(?<=\\[nrt])){source}(?![A-Za-z0-9])"
+
+
+class _Base64Form(_Form):
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        # A line break may fall inside one half of the first characters, but not inside both.
+        half = min(len(text) // 2, _ANCHOR_CHARS)
+        self.anchors = [self._anchor(text[:half]), self._anchor(text[half : 2 * half])]
+
+    def _source(self) -> str:
+        return _LINE_BREAK.join(char if char.isalnum() else _any_encoding(char) for char in self.text)
+
+
 class Redactor:
     def __init__(self, secrets: Iterable[str]) -> None:
-        plain = {secret for secret in secrets if len(secret) >= _SHORTEST}
-        self._short = {secret for secret in plain if len(secret) < _DISTINCT}
-        hexes = {form for secret in plain for form in (secret.encode().hex(), secret.encode().hex().upper())}
-        self._base64 = {form for secret in plain for form in _base64_forms(secret.encode()) if len(form) >= _DISTINCT}
-        self._texts = sorted(plain | hexes | self._base64, key=len, reverse=True)
-        # A line break may fall inside base64, but not inside both halves of its first characters.
-        heads = [form[: 2 * _ANCHOR_CHARS] for form in self._base64]
-        halves = {half for head in heads for half in (head[: len(head) // 2], head[len(head) // 2 :])}
-        self._anchors = {_anchor(text).encode() for text in plain | hexes | halves}
-        self._escaped_anchors = {
-            (mark, escaped.encode())
-            for secret in plain
-            for mark, escape in _ESCAPES
-            for escaped in _escaped(_anchor(secret)[:_DISTINCT], escape)
-        }
+        longest_first = sorted({secret for secret in secrets if len(secret) >= _SHORTEST}, key=len, reverse=True)
+        self._forms = [form for secret in longest_first for form in _forms(secret)]
+        anchors = {anchor for form in self._forms for anchor in form.anchors}
+        # A secret with no ASCII letter or digit has no anchor. The leftmost kind of match is the one with SIMD.
+        self._find = (
+            bool
+            if b"" in anchors
+            else BytesAhoCorasick(list(anchors), matchkind=MatchKind.LeftmostFirst).find_matches_as_indexes
+        )
 
     def __call__(self, data: bytes) -> bytes:
-        if not self._suspects(data):
+        if not self._find(data):
             return data
-        clean, found = self._pattern.subn(MASK, data)
-        if found and not _is_json(clean) and _is_json(data):
+        clean = self._remove(data)
+        if clean != data and not _is_json(clean) and _is_json(data):
             # A match was a number, or began inside an escape.
             return _JSON_TOKEN.sub(self._redact_token, data)
         return clean
 
-    def _suspects(self, data: bytes) -> bool:
-        if any(map(data.__contains__, self._anchors)):
-            return True
-        return any(mark in data and anchor in data for mark, anchor in self._escaped_anchors)
+    def _remove(self, data: bytes) -> bytes:
+        for form in self._forms:
+            data = form.remove(data) if self._find(data) else data
+        return data
 
     def _redact_token(self, match: re.Match[bytes]) -> bytes:
         token = match[0]
-        if not self._pattern.search(token):
+        if not self._find(token):
             return token
         text = jsonio.loads(token).encode(errors="surrogatepass") if token.startswith(b'"') else token
-        return jsonio.dumps(self._pattern.sub(MASK, text).decode(errors="surrogatepass"))
-
-    @cached_property
-    def _pattern(self) -> re.Pattern[bytes]:
-        options = []
-        for text in self._texts:
-            if text in self._base64:
-                pattern = _LINE_BREAK.join(char if char.isalnum() else _run_pattern(char) for char in text)
-            else:
-                pattern = "".join(map(_run_pattern, _RUNS.findall(text)))
-            if text in self._short:
-                pattern = rf"(?:(?<![A-Za-z0-9])|(?<=%..)|(?<=\\[nrt])){pattern}(?![A-Za-z0-9])"
-            options.append(pattern)
-        return re.compile("|".join(options).encode())
+        clean = self._remove(text)
+        return token if clean == text else jsonio.dumps(clean.decode(errors="surrogatepass"))
 
 
-def _run_pattern(run: str) -> str:
-    if not (run.isascii() and run.isalnum()):
-        return f"(?:{'|'.join(map(_char_pattern, run + _ALSO.get(run, '')))})"
-    escaped = (re.escape(text) for _, escape in _ESCAPES for text in _escaped(run, escape))
-    return f"(?:{run}|{'|'.join(escaped)})"
-
-
-def _base64_forms(secret: bytes) -> list[str]:
-    """The characters that depend on the secret alone, at each of its three alignments."""
-    forms = []
+def _forms(secret: str) -> Iterator[_Form]:
+    yield from (_Form(secret, spelling) for spelling in _SPELLINGS)
+    raw = secret.encode()
+    yield from (_Form(raw.hex()), _Form(raw.hex().upper()))
     for offset in range(3):
-        whole = base64.b64encode(bytes(offset) + secret).decode()
-        forms.append(whole[(offset * 8 + 5) // 6 : (offset + len(secret)) * 8 // 6])
-    return forms
+        # The characters that depend on the secret alone, when it begins at this byte of a group of three.
+        text = base64.b64encode(bytes(offset) + raw).decode()[(offset * 8 + 5) // 6 : (offset + len(raw)) * 8 // 6]
+        if len(text) >= _DISTINCT:
+            yield _Base64Form(text)
 
 
-def _anchor(text: str) -> str:
-    runs = (run[:_ANCHOR_CHARS] for run in re.findall("[A-Za-z0-9]+", text))
-    return max(runs, key=len, default="")
+@cache
+def _any_encoding(char: str) -> str:
+    return f"(?:{'|'.join(map(_encodings, char + _ALSO.get(char, '')))})"
 
 
-def _escaped(run: str, escape: str) -> set[str]:
-    return {"".join(form.format(ord(char)) for char in run) for form in (escape, escape.replace("x}", "X}"))}
-
-
-def _char_pattern(char: str) -> str:
-    units = char.encode("utf-16-be").hex(" ", 2).split()
+def _encodings(char: str) -> str:
     percent = "".join(f"%(?:25)*{byte:02x}" for byte in char.encode())
-    unicode = "".join(f"{_BACKSLASHES}u{unit}" for unit in units)
-    entity = "|".join([f"#0*{ord(char)};", f"#x0*{ord(char):x};", *_ENTITIES.get(char, ())])
+    unicode = "".join(f"{_BACKSLASHES}u{unit}" for unit in char.encode("utf-16-be").hex(" ", 2).split())
+    names = [name for name, meant in html5.items() if meant == char and name.endswith(";")]
+    entity = "|".join([f"#0*{ord(char)};", f"#x0*{ord(char):x};", *names])
     literal = _BACKSLASHES if char == "\\" else rf"\\{{0,7}}{re.escape(char)}"
     return f"(?i:{percent}|{unicode}|{_AMPERSAND}(?:{entity}))|{literal}"
 

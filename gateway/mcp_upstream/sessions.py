@@ -1,0 +1,115 @@
+"""Finds out which generation of MCP a server speaks, and keeps the session that an older one wants."""
+
+import base64
+import dataclasses
+import itertools
+import re
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from gateway.mcp_upstream.wire import METHOD_NOT_FOUND, Answer, Link
+from reach_core import outbound, runtime
+
+STATELESS = "2026-07-28"
+HANDSHAKES = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+_UNSUPPORTED_VERSION = -32022
+_CLIENT = {"name": "agent-reach", "version": version("agent-reach-server")}
+_META = {
+    "io.modelcontextprotocol/protocolVersion": STATELESS,
+    "io.modelcontextprotocol/clientCapabilities": {},
+    "io.modelcontextprotocol/clientInfo": _CLIENT,
+}
+_PLAIN_HEADER = re.compile(r"(?!=\?base64\?)[!-~]([ -~]*[!-~])?")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_ids = itertools.count(1)
+
+
+class Refused(Exception):
+    """The server answered, but not with a session or a list."""
+
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
+
+
+@dataclass(slots=True)
+class Session:
+    link: Link  # The one that opened it, whose URL is the one after any redirect.
+    version: str = STATELESS
+    id: str = ""
+
+    @property
+    def _headers(self) -> dict[str, str]:
+        return {"MCP-Protocol-Version": self.version, **({"Mcp-Session-Id": self.id} if self.id else {})}
+
+    async def ask(self, link: Link, method: str, params: dict[str, Any], schema: Any = None) -> Answer:
+        link.url, headers, asked = self.link.url, self._headers, next(_ids)
+        if self.version == STATELESS:
+            headers["Mcp-Method"] = method
+            if "name" in params:
+                headers |= {"Mcp-Name": _header_value(params["name"]), **_mirrored(schema, params["arguments"])}
+            params = {**params, "_meta": _META}
+        try:
+            return await link.post(headers, {"id": asked, "method": method, "params": params})
+        except outbound.TimedOut as error:
+            if error.sent and self.id:
+                # To these servers, hanging up is no sign to stop.
+                cancel = {"method": "notifications/cancelled", "params": {"requestId": asked}}
+                runtime.spawn(link.tell(headers, cancel))
+            raise
+
+    async def close(self) -> None:
+        if self.id:
+            await self.link.tell(self._headers, None, "DELETE")
+
+
+def is_lost(answer: Answer) -> bool:
+    """Whether the transport turned the request away unread, as a server does that has restarted."""
+    unread = not isinstance(answer.message.get("id"), int)
+    return answer.reply.status in (400, 404) and (
+        unread or answer.error.get("code") in (_UNSUPPORTED_VERSION, METHOD_NOT_FOUND)
+    )
+
+
+async def open_session(link: Link) -> Session:
+    session = Session(dataclasses.replace(link))
+    probe = await session.ask(link, "server/discover", {})
+    if session.link.follow(probe.reply):
+        probe = await session.ask(link, "server/discover", {})
+    if STATELESS in str((probe.result or {}).get("supportedVersions")):
+        return session
+    if probe.reply.status == 401:
+        raise Refused(probe)
+
+    hello = {"protocolVersion": HANDSHAKES[0], "capabilities": {}, "clientInfo": _CLIENT}
+    answer = await link.post({}, {"id": next(_ids), "method": "initialize", "params": hello})
+    if answer.result is None:
+        raise Refused(probe if probe.reply.status >= 429 > answer.reply.status else answer)
+    session.version = str(answer.result.get("protocolVersion"))
+    session.id = answer.reply.headers.get("Mcp-Session-Id", "")
+    if session.version not in HANDSHAKES:
+        raise outbound.OutboundError("The MCP server speaks no revision that this gateway knows.", sent=False)
+    await link.post(session._headers, {"method": "notifications/initialized"})
+    return session
+
+
+def _mirrored(schema: Any, arguments: Any) -> dict[str, str]:
+    """The arguments that the schema marks with `x-mcp-header`, as headers."""
+    properties = schema.get("properties") if isinstance(schema, dict) else None
+    if not isinstance(properties, dict) or not isinstance(arguments, dict):
+        return {}
+    headers = {}
+    for key, value in arguments.items():
+        inner = properties.get(key)
+        name = inner.get("x-mcp-header") if isinstance(inner, dict) else None
+        if isinstance(value, dict):
+            headers |= _mirrored(inner, value)
+        elif isinstance(name, str) and _HEADER_NAME.fullmatch(name) and isinstance(value, str | int | float):
+            headers[f"Mcp-Param-{name}"] = _header_value(str(value).lower() if isinstance(value, bool) else str(value))
+    return headers
+
+
+def _header_value(text: str) -> str:
+    if _PLAIN_HEADER.fullmatch(text):
+        return text
+    return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="

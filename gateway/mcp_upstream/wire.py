@@ -1,0 +1,144 @@
+"""JSON-RPC messages over MCP's Streamable HTTP transport.
+
+The official client keeps background tasks for each session and hides whether a failed request was sent.
+The pipeline needs that fact, a deadline and a size cap, so the little that tools need is spoken here.
+"""
+
+import asyncio
+import contextlib
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from gateway.credentials import Auth
+from reach_core import jsonio, outbound, sse
+
+_ACCEPT = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
+METHOD_NOT_FOUND = -32601
+
+
+@dataclass(slots=True)
+class Answer:
+    reply: outbound.Reply
+    message: dict[str, Any]  # The JSON-RPC response, or empty if the reply holds none.
+
+    @property
+    def result(self) -> dict[str, Any] | None:
+        result = self.message.get("result")
+        return result if isinstance(result, dict) and self.reply.status < 300 else None
+
+    @property
+    def error(self) -> dict[str, Any]:
+        error = self.message.get("error")
+        return error if isinstance(error, dict) else {}
+
+
+@dataclass(slots=True)
+class Link:
+    """The way to one server for one piece of work, which has one deadline however many requests it takes."""
+
+    url: str
+    auth: Auth
+    headers: dict[str, str]
+    seconds: float
+    max_bytes: int = outbound.MAX_REPLY_BYTES
+    began: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.began = time.monotonic()
+
+    @property
+    def left(self) -> float:
+        return self.began + self.seconds - time.monotonic()
+
+    def request(self, method: str, headers: dict[str, str], message: Any = None) -> outbound.Request:
+        ours = _ACCEPT | headers
+        taken = set(map(str.lower, ours))
+        static = {name: value for name, value in self.headers.items() if name.lower() not in taken}
+        body = None if message is None else jsonio.dumps({"jsonrpc": "2.0", **message})
+        return self.auth.apply(outbound.Request(method, self.url, static | ours, body))
+
+    async def post(self, headers: dict[str, str], message: dict[str, Any]) -> Answer:
+        if self.left <= 0:
+            raise outbound.TimedOut(f"No connection within {self.seconds:.3g} s.", sent=False)
+        request = self.request("POST", headers, message)
+        async with outbound.stream(request, seconds=self.left) as (response, _):
+            if response.status != 200 or response.content_type != "text/event-stream":
+                body = await outbound.read(response, self.max_bytes)
+                return Answer(outbound.Reply(response.status, response.headers, body), _object(body))
+            reply = outbound.Reply(200, response.headers, b"")
+            events = sse.Reader(self.max_bytes)
+            found = await self._listen(response, events, message, headers)
+        try:
+            # A 2025 server may end the stream early, and expect to be asked for the rest.
+            while found is None and events.last_id.isprintable() and events.last_id:
+                await asyncio.sleep(min(max(events.retry_seconds, 0.05), self.left))
+                resume = self.request("GET", headers | {"Last-Event-ID": events.last_id})
+                async with outbound.stream(resume, seconds=self.left) as (response, _):
+                    if response.status != 200:
+                        break
+                    found = await self._listen(response, events, message, headers)
+        except outbound.OutboundError as error:
+            error.sent = True
+            raise
+        if found is None:
+            raise outbound.OutboundError("The MCP server ended its stream without an answer.", sent=True)
+        return Answer(reply, found)
+
+    async def _listen(
+        self, response: aiohttp.ClientResponse, events: sse.Reader, sent: dict[str, Any], headers: dict[str, str]
+    ) -> dict[str, Any] | None:
+        async for data in events.read(response):
+            message = _object(data)
+            if "method" not in message:
+                if message and message.get("id") in (sent.get("id"), None):
+                    await _drain(response)
+                    return message
+            elif "id" in message:
+                # On a task of its own: `outbound` tracks by task whether a request has been sent.
+                await asyncio.create_task(self.tell(headers, _answer_to(message)))
+        return None
+
+    async def tell(self, headers: dict[str, str], message: dict[str, Any] | None, method: str = "POST") -> None:
+        """Send what needs no answer, and may be lost."""
+        with contextlib.suppress(outbound.OutboundError):
+            await outbound.send(self.request(method, headers, message), seconds=2, max_bytes=self.max_bytes)
+
+    def follow(self, reply: outbound.Reply) -> bool:
+        """Take a redirect to another path of the same origin, such as from /mcp to /mcp/."""
+        if reply.status not in (307, 308):
+            return False
+        here = URL(self.url, encoded=True)
+        try:
+            there = here.join(URL(reply.headers.get("Location", "")))
+        except ValueError:
+            return False
+        if (there.scheme, there.host, there.port) != (here.scheme, here.host, here.port):
+            return False
+        self.url = str(here.with_path(there.raw_path, encoded=True, keep_query=True))
+        return True
+
+
+async def _drain(response: aiohttp.ClientResponse) -> None:
+    """A stream that is read to its end leaves a connection that can be used again."""
+    with contextlib.suppress(TimeoutError, aiohttp.ClientError):
+        async with asyncio.timeout(0.005):
+            await response.content.readany()
+
+
+def _answer_to(question: dict[str, Any]) -> dict[str, Any]:
+    if question["method"] == "ping":
+        return {"id": question["id"], "result": {}}
+    refusal = {"code": METHOD_NOT_FOUND, "message": "This client only calls tools."}
+    return {"id": question["id"], "error": refusal}
+
+
+def _object(text: bytes) -> dict[str, Any]:
+    try:
+        value = jsonio.loads(text)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,48 @@
+"""Reads server-sent events from an outbound reply."""
+
+from collections.abc import AsyncIterator
+
+import aiohttp
+
+from reach_core.outbound import ReplyTooLarge
+
+
+class Reader:
+    """One reader may go on with a later reply, after the stream was resumed from `last_id`."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.last_id = ""
+        self.retry_seconds = 0.0
+        self._max_bytes = max_bytes
+        self._size = 0
+
+    async def read(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+        """The data of each event. The cap is on the whole stream."""
+        data: list[bytes] = []
+        async for line in self._lines(response):
+            name, _, value = line.partition(b":")
+            value = value.removeprefix(b" ")
+            if not line and data:
+                yield b"\n".join(data)
+                data = []
+            elif name == b"data":
+                data.append(value)
+            elif name == b"id":
+                self.last_id = value.decode(errors="replace")
+            elif name == b"retry" and value.isdigit():
+                self.retry_seconds = int(value[:9]) / 1000
+
+    async def _lines(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+        begun: list[bytes] = []
+        after_return = False
+        while chunk := await response.content.readany():
+            self._size += len(chunk)
+            if self._size > self._max_bytes:
+                raise ReplyTooLarge(f"The reply is larger than the limit of {self._max_bytes:,} bytes.", sent=True)
+            pieces = (chunk.removeprefix(b"\n") if after_return else chunk).splitlines(keepends=True)
+            after_return = chunk.endswith(b"\r")
+            for piece in pieces:
+                begun.append(piece)
+                if piece.endswith((b"\n", b"\r")):
+                    yield b"".join(begun).rstrip(b"\r\n")
+                    begun = []
