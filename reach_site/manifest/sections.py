@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from notify.models import Bot, Endpoint
 from reach_core.fields import SecretField
 from registry.models import Agent, Credential, Route, RouteTarget, Tenant, Tool, ToolLimit
 
@@ -67,4 +68,6 @@ SECTIONS = (
     Section("tools", Tool, bulk=True),
     Section("agents", Agent),
     Section("routes", Route, lists=(Section("targets", RouteTarget, identity="agent", parent="route"),)),
+    Section("endpoints", Endpoint),
+    Section("bots", Bot),
 )
