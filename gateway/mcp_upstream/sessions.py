@@ -5,7 +5,6 @@ import dataclasses
 import itertools
 import re
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 from gateway.mcp_upstream.wire import METHOD_NOT_FOUND, Answer, Link
@@ -14,7 +13,7 @@ from reach_core import outbound, runtime
 STATELESS = "2026-07-28"
 HANDSHAKES = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 _UNSUPPORTED_VERSION = -32022
-_CLIENT = {"name": "agent-reach", "version": version("agent-reach-server")}
+_CLIENT = {"name": "agent-reach", "version": "1"}
 _META = {
     "io.modelcontextprotocol/protocolVersion": STATELESS,
     "io.modelcontextprotocol/clientCapabilities": {},
