@@ -315,6 +315,15 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "language",
+                    models.CharField(
+                        choices=[("en", "English"), ("zh", "中文")],
+                        default="en",
+                        help_text="Chat only: of the labels.",
+                        max_length=2,
+                    ),
+                ),
+                (
                     "events",
                     reach_core.fields.JSONText(
                         blank=True,

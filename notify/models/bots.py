@@ -7,6 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
+from notify.chat.wording import LANGUAGES
 from reach_core.fields import JSONText, SecretField
 from reach_core.ids import new_id
 from reach_core.shapes import Label, Shape
@@ -54,9 +55,7 @@ class Bot(Named):
         help_text="If no rule matches: the name of a tool that gets `text`, and gives skills.",
     )
     skills = JSONText(default=list, blank=True, shape=list[Label], help_text="The skills if nothing else gives any.")
-    language = models.CharField(
-        max_length=2, choices=[("en", "English"), ("zh", "中文")], default="en", help_text="Of the bot's own words."
-    )
+    language = models.CharField(max_length=2, choices=LANGUAGES, default="en", help_text="Of the bot's own words.")
     enabled = models.BooleanField(default=True)
 
     class Meta:

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.db import models
 from django.utils import timezone
 
@@ -14,8 +16,6 @@ class Delivery(models.Model):
         DELIVERED = "delivered"
         FAILED = "failed"
         SKIPPED = "skipped"
-
-    UNFINISHED = (State.PENDING, State.SENDING)
 
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
     tenant = models.ForeignKey("registry.Tenant", null=True, on_delete=models.CASCADE, db_index=False)
@@ -60,6 +60,10 @@ class Delivery(models.Model):
 
     def __str__(self) -> str:
         return str(self.id)
+
+    @property
+    def next_attempt_at(self) -> datetime | None:
+        return self.due_at if self.state == self.State.PENDING else None
 
 
 class DeliveryAttempt(models.Model):

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from notify import adapters, event_types
 from notify.adapters.base import HIDDEN, EndpointAdapter, validate_address
+from notify.chat.wording import LANGUAGES
 from reach_core import shapes, signing
 from reach_core.fields import JSONText, SecretField
 from registry.models.base import Shareable
@@ -80,6 +81,7 @@ class Endpoint(Shareable, Signer):
         ],
         help_text="Redis Stream only: the stream's key.",
     )
+    language = models.CharField(max_length=2, choices=LANGUAGES, default="en", help_text="Chat only: of the labels.")
     events = JSONText(
         default=list,
         blank=True,

@@ -1,0 +1,1 @@
+"""The tenant's resource routes: endpoints, deliveries and the callback secret."""

@@ -1,0 +1,1 @@
+"""What the chat platforms have in common: cards going out, and messages that become tasks."""
