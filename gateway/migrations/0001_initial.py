@@ -16,6 +16,37 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="McpServer",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("key", models.CharField(max_length=32, unique=True)),
+                ("prefix", models.CharField(max_length=200)),
+                ("endpoint", models.CharField(max_length=2000)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("ok", "OK"), ("changed", "Changed"), ("down", "Down"), ("unchecked", "Not checked")],
+                        default="unchecked",
+                        max_length=10,
+                    ),
+                ),
+                ("problem", models.TextField(blank=True)),
+                ("offered", reach_core.fields.JSONText(help_text="The tools that it last listed.", null=True)),
+                ("checked_at", models.DateTimeField(null=True)),
+                ("due_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="registry.tenant"
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "MCP server",
+                "ordering": ["prefix", "pk"],
+            },
+        ),
+        migrations.CreateModel(
             name="RefusedValue",
             fields=[
                 ("id", models.CharField(max_length=64, primary_key=True, serialize=False)),
