@@ -45,7 +45,12 @@ def load(raw: bytes) -> Any:
         data = json.loads(raw, object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite)
     except RecursionError:
         raise InvalidRequest(_TOO_DEEP) from None
-    except ValueError:
+    except ValueError as error:
+        # As YAML, broken JSON can parse into something else: `[1 2]` is a list of one text.
+        if isinstance(error, json.JSONDecodeError) and re.match(r'\s*\{\s*(?:"|/[/*])', error.doc):
+            raise InvalidRequest(
+                f"Line {error.lineno}, column {error.colno}: {error.msg}. JSON allows no comment or trailing comma."
+            ) from None
         return _load_yaml(raw)
     if jsonio.deeper_than(data, MAX_DEPTH):
         raise InvalidRequest(_TOO_DEEP)
@@ -106,8 +111,12 @@ def _syntax_message(error: yaml.MarkedYAMLError, raw: bytes) -> str:
     line = b"".join(raw.splitlines()[mark.line : mark.line + 1])
     if re.match(rb"[ -]*\t", line):
         return f"{message}. YAML is indented with spaces, not tabs."
-    if "\N{NO-BREAK SPACE}".encode() in line:
-        return f"{message}. The line holds a no-break space: replace it with a plain one."
+    if line.startswith(b"```"):
+        return f"{message}. Remove the Markdown fence around the document."
+    if (position := raw.find("\N{NO-BREAK SPACE}".encode())) >= 0:
+        number = raw.count(b"\n", 0, position)
+        if mark.line - 1 <= number <= mark.line:
+            return f"{message}. Line {number + 1} holds a no-break space: replace it with a plain one."
     return f"{message}. Check the indentation, and quote text that holds `: `, `{{` or `[` or starts with `*`."
 
 

@@ -1,6 +1,9 @@
 """The `reach` command. Every word but `up` is a Django management command."""
 
+import contextlib
+import io
 import os
+import resource
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -26,6 +29,7 @@ Operate
   backup FILE, restore FILE   Copy all data to a file, and back into SQLite or PostgreSQL
   migrate                     Bring the database's tables up to date
   changepassword admin        Set an operator's password
+  rotate-secrets              Encrypt stored secrets again with the current secret key
 
 `reach COMMAND --help` explains one. Any other word is a Django management command: `reach help --commands`.\
 """
@@ -34,6 +38,9 @@ Operate
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reach_site.settings")
     words = sys.argv[1:]
+    _allow_many_connections()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # A manifest is UTF-8 in any locale.
     try:
         match words:
             case [] | ["help" | "--help" | "-h"]:
@@ -51,6 +58,15 @@ def main() -> None:
         sys.exit(f"reach: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _allow_many_connections() -> None:
+    """Shells start programs with room for 256 or 1,024 open files, and each waiting agent or call takes one."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (10_240, 65_536):  # Some versions of macOS refuse more than the first.
+        if 0 <= soft < wanted:
+            with contextlib.suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
 
 
 def _manage(words: list[str]) -> None:

@@ -1,12 +1,15 @@
 """The private folder that holds the database, the secret key and Redis's socket when no setting names others."""
 
 import contextlib
+import fcntl
 import hashlib
 import os
 import secrets
 import stat
 import tempfile
+import time
 from pathlib import Path
+from typing import IO
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -66,6 +69,22 @@ def secret_key() -> str:
     if not key:
         raise ImproperlyConfigured(f"{file} is empty. Restore it from a backup: stored secrets need that key.")
     return key
+
+
+def lock() -> IO[str]:
+    """Held by `reach up` and its children. The kernel frees it when the last one ends, so it is never stale."""
+    file = private_file("reach.lock")
+    held = file.open("a")
+    for _ in range(20):  # After a SIGKILL, the last run's children take a moment to go.
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return held
+        time.sleep(0.05)
+    held.close()
+    raise ImproperlyConfigured(
+        f"`reach up` is already running on {file.parent} ({file.read_text().strip()}). "
+        "Stop it, or set REACH_DATA_DIR to another folder."
+    )
 
 
 def redis_socket() -> Path:

@@ -1,8 +1,6 @@
 """Starts the processes, keeps them running, and stops them in order."""
 
 import argparse
-import contextlib
-import fcntl
 import http.client
 import os
 import signal
@@ -10,13 +8,12 @@ import socket
 import subprocess
 import sys
 import time
-from importlib import import_module
 from pathlib import Path
 from typing import IO
 
 from django.core.exceptions import ImproperlyConfigured
 
-from reach_site import data_folder
+from reach_site import data_folder, settings
 from reach_site.launch import ports, redis_program
 from reach_site.launch.children import Child
 from reach_site.settings.environment import env
@@ -31,27 +28,11 @@ def main(words: list[str]) -> None:
     ports.add_arguments(parser)
     parser.add_argument("--demo", action="store_true", help="also run a sample service, two agents and one task")
     options = parser.parse_args(words)
-    import_module(os.environ["DJANGO_SETTINGS_MODULE"])  # A bad setting is reported once, here.
 
-    with _folder_lock() as lock, ports.listen(options.host, options.port) as listener:
+    with data_folder.lock() as lock, ports.listen(options.host, options.port) as listener:
         lock.truncate(0)
         print(f"process {os.getpid()}, {ports.local_url(listener)}", file=lock, flush=True)
         Supervisor(listener, lock, demo=options.demo).run()
-
-
-def _folder_lock() -> IO[str]:
-    """The kernel frees it when the last process that holds it ends, so it is never stale."""
-    file = data_folder.private_file("reach.lock")
-    lock = file.open("a")
-    for _ in range(20):  # After a SIGKILL, the last run's children take a moment to go.
-        with contextlib.suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return lock
-        time.sleep(_TICK_S)
-    raise ImproperlyConfigured(
-        f"`reach up` is already running on {file.parent} ({file.read_text().strip()}). "
-        "Stop it, or set REACH_DATA_DIR to another folder."
-    )
 
 
 def _python(*words: str) -> list[str]:
@@ -69,7 +50,7 @@ def _private_redis(lock: IO[str]) -> Child:
         # The database is the truth. Only keys that would expire anyway are evicted, so never the job queue.
         "save": "",
         "appendonly": "no",
-        "maxmemory": f"{env.int('REACH_REDIS_MEMORY_MB', 512)}mb",
+        "maxmemory": f"{settings.REACH_REDIS_MEMORY_MB}mb",
         "maxmemory-policy": "volatile-lru",
     }
     command = [redis_program.find_or_install(), *(word for key in config for word in (f"--{key}", config[key]))]
@@ -86,7 +67,7 @@ def _private_redis(lock: IO[str]) -> Child:
 class Supervisor:
     def __init__(self, listener: socket.socket, lock: IO[str], *, demo: bool) -> None:
         self._local_url = ports.local_url(listener)
-        self._url = env.str("REACH_PUBLIC_URL", self._local_url).rstrip("/")
+        self._url = settings.REACH_PUBLIC_URL if env.str("REACH_PUBLIC_URL", "") else self._local_url
         self._stop_requests = 0
         self._redis = [] if env.str("REDIS_URL", "") else [_private_redis(lock)]
         self._demo: list[Child] = []

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from django.db import connection, transaction
-
+from reach_site import database
 from reach_site.manifest import values
 from reach_site.manifest.directory import Directory, scope
 from reach_site.manifest.sections import SECTIONS, Section
@@ -13,9 +12,7 @@ from reach_site.manifest.sections import SECTIONS, Section
 def export() -> dict[str, Any]:
     directory = Directory()
     listed: dict[Section, dict[Any, list[Any]]] = defaultdict(lambda: defaultdict(list))
-    with transaction.atomic():
-        if connection.vendor == "postgresql":
-            connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    with database.snapshot():
         for section in SECTIONS:
             directory.rows(section.model)
             for inner in section.lists:

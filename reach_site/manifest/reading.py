@@ -82,6 +82,10 @@ def _read_entry(section: Section, item: dict[str, Any], where: str) -> Entry:
     for name, model_field in section.fields.items():
         value = given.get(section.path(name))
         try:
+            if name in section.sensitive and (variable := given.get(f"{name}_env")) is not None:
+                if value is not None:
+                    raise ValidationError(f"Give either this or `{name}_env`.")
+                value = _from_environment(values.as_text(variable))
             if value is None:
                 if name in section.secrets or name in SWITCHES:
                     entry.kept.add(name)

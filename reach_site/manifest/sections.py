@@ -20,6 +20,8 @@ class Section:
     identity: str = "name"
     # Fields that are written inside a mapping of their own.
     groups: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # Plain fields that can hold a secret, and so may be given as `NAME_env` too.
+    sensitive: tuple[str, ...] = ()
     # Rows of other models that are listed inside an entry. Their `parent` field points at the entry's row.
     lists: tuple["Section", ...] = ()
     parent: str = ""
@@ -47,7 +49,7 @@ class Section:
     @cached_property
     def keys(self) -> set[str]:
         own = {self.path(name) for name in self.fields if name not in self.group_of}
-        return {*own, *self.groups, *(inner.key for inner in self.lists)}
+        return {*own, *(f"{name}_env" for name in self.sensitive), *self.groups, *(inner.key for inner in self.lists)}
 
     def path(self, name: str) -> str:
         """How a field is written in an entry."""
@@ -68,6 +70,6 @@ SECTIONS = (
     Section("tools", Tool, bulk=True),
     Section("agents", Agent),
     Section("routes", Route, lists=(Section("targets", RouteTarget, identity="agent", parent="route"),)),
-    Section("endpoints", Endpoint),
+    Section("endpoints", Endpoint, sensitive=("url",)),
     Section("bots", Bot),
 )

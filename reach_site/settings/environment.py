@@ -14,7 +14,10 @@ _WANTED = {int: "a whole number, 0 or more", float: "a number, 0 or more", bool:
 class _Env(environ.Env):
     """django-environ alone reads `1e3` as 13, a misspelt `true` as false, and `$x` as another variable."""
 
+    known: set[str] = set()
+
     def get_value(self, var: str, cast: Any = None, default: Any = environ.Env.NOTSET, **options: Any) -> Any:
+        self.known.add(var)
         text = os.environ.get(var, "").strip()
         if not text:
             if default is self.NOTSET:

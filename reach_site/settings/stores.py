@@ -51,6 +51,7 @@ else:
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 REDIS_URL = env("REDIS_URL", _redis, "") or f"unix://{quote(str(data_folder.redis_socket()))}"
+REACH_REDIS_MEMORY_MB = env.int("REACH_REDIS_MEMORY_MB", 512)  # Of the Redis that `reach up` starts.
 
 RQ_QUEUES = {"default": {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSerializer"}}
 RQ = {"COMMIT_MODE": "auto"}

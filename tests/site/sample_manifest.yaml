@@ -35,3 +35,8 @@ routes:
     skill: 查订单
     strategy: weighted_round_robin
     targets: [{agent: order-agent, weight: 80}, {agent: order-agent-v2, weight: 20}]
+endpoints:
+  - {name: results, tenant: acme, type: webhook, url: "https://acme.example.com/hook", secret_env: HOOK_SECRET}
+  - {name: chat, tenant: acme, url_env: CHAT_URL}
+bots:
+  - {name: desk, tenant: acme, type: slack, secret_env: HOOK_SECRET, token_env: ORDERS_TOKEN, skills: [查订单]}

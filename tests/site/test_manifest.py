@@ -9,17 +9,19 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import given
 from hypothesis import strategies as st
 
+from notify.models import Endpoint
 from reach_core import documents
 from reach_core.errors import InvalidRequest, ReachError
 from reach_site.manifest.applying import apply
 from reach_site.manifest.exporting import export
 from reach_site.manifest.sections import SECTIONS
 from registry import lookups
-from registry.models import Agent, Credential, Key, Tenant, Tool, ToolLimit
+from registry.models import Agent, Credential, Key, Route, Tenant, Tool, ToolLimit
 from registry.models.audit import Change
 
 SAMPLE = Path(__file__).with_name("sample_manifest.yaml")
-SECRETS = {"ORDERS_TOKEN": "token-of-orders", "HOOK_SECRET": "whsec_" + "c2VjcmV0" * 4}
+CHAT_URL = "https://acme.example.com/hook?token=abc123"
+SECRETS = {"ORDERS_TOKEN": "token-of-orders", "HOOK_SECRET": "whsec_" + "c2VjcmV0" * 4, "CHAT_URL": CHAT_URL}
 
 
 @pytest.fixture
@@ -52,6 +54,11 @@ def test_sample_is_stored_as_written(sample):
     assert Tenant.objects.get().cost_per_month == 250
     assert ToolLimit.objects.get(tool=tool).cost_per_month == Decimal("12.5")
     assert Credential.objects.get().secret.reveal() == "token-of-orders"
+    assert [(t.agent.name, t.weight) for t in Route.objects.get().targets.all()] == [
+        ("order-agent", 80),
+        ("order-agent-v2", 20),
+    ]
+    assert Endpoint.objects.get(name="chat").full_url == CHAT_URL
     assert Agent.objects.get(name="order-agent", tenant__name="acme").skills == ["查订单"]
 
 
@@ -207,3 +214,10 @@ def test_key_command_does_not_guess_between_namesakes(tenant, outsider):
 def test_commands_work_before_the_first_start(installation):
     installation.apply({"tenants": [{"name": "acme"}]})
     assert installation.key(tenant="acme").startswith("rt_")
+
+
+def test_manual_lists_every_key_and_its_example_applies(sample):
+    page = (SAMPLE.parents[2] / "docs/manifest.md").read_text()
+    sections = [*SECTIONS, *(inner for section in SECTIONS for inner in section.lists)]
+    assert [s.path(name) for s in sections for name in s.fields if f"`{s.path(name)}`" not in page] == []
+    assert apply(documents.load(page.split("```yaml")[1].split("```")[0].encode())).warnings == []
