@@ -1,5 +1,7 @@
 """The DRF routes of this app, under /api/v1/."""
 
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from dispatch.views import TaskList
+
+urlpatterns = [path("tasks", TaskList.as_view())]

@@ -39,6 +39,12 @@ class Migration(migrations.Migration):
                 ),
                 ("tools", reach_core.fields.JSONText(help_text="As it reported. This grants nothing.", null=True)),
                 ("load", models.FloatField(default=0)),
+                (
+                    "stops",
+                    reach_core.fields.JSONText(
+                        editable=False, help_text="Ended attempts that its next heartbeat will hear of.", null=True
+                    ),
+                ),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("seen_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
@@ -200,6 +206,7 @@ class Migration(migrations.Migration):
                 ("max_attempts", models.PositiveIntegerField(default=3)),
                 ("last_seq", models.PositiveIntegerField(default=0)),
                 ("last_report", models.PositiveIntegerField(default=0, editable=False)),
+                ("streaming", models.BooleanField(default=False, editable=False)),
                 ("token_budget", models.PositiveIntegerField(default=48000)),
                 ("tokens_used", models.PositiveIntegerField(default=0)),
                 (
@@ -287,6 +294,7 @@ class Migration(migrations.Migration):
                 ("agent_name", models.CharField(max_length=200)),
                 ("instance_name", models.CharField(max_length=200)),
                 ("outcome", models.CharField(help_text="succeeded, failed, cancelled or requeued", max_length=10)),
+                ("stopped", models.BooleanField(default=False, help_text="The server ended it, not the agent.")),
                 ("error", reach_core.fields.JSONText(null=True)),
                 ("started_at", models.DateTimeField()),
                 ("finished_at", models.DateTimeField()),
@@ -333,6 +341,26 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="task",
             index=models.Index(condition=models.Q(("parent__isnull", False)), fields=["parent"], name="task_by_parent"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("finished_at__isnull", False)), fields=["finished_at"], name="task_by_end"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(fields=["trace_id"], name="task_by_trace"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("session_id__gt", "")), fields=["session_id", "id"], name="task_by_session"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(condition=models.Q(("user_id__gt", "")), fields=["user_id", "id"], name="task_by_user"),
         ),
         migrations.AddConstraint(
             model_name="task",

@@ -15,6 +15,7 @@ class Instance(models.Model):
     skills = JSONText(null=True, help_text="As it reported. Empty means all of the agent's.")
     tools = JSONText(null=True, help_text="As it reported. This grants nothing.")
     load = models.FloatField(default=0)
+    stops = JSONText(null=True, editable=False, help_text="Ended attempts that its next heartbeat will hear of.")
     created_at = models.DateTimeField(default=timezone.now)
     seen_at = models.DateTimeField(default=timezone.now)
     listening_until = models.DateTimeField(

@@ -74,6 +74,7 @@ class Task(models.Model):
     max_attempts = models.PositiveIntegerField(default=3)
     last_seq = models.PositiveIntegerField(default=0)
     last_report = models.PositiveIntegerField(default=0, editable=False)
+    streaming = models.BooleanField(default=False, editable=False)
 
     token_budget = models.PositiveIntegerField(default=48_000)
     tokens_used = models.PositiveIntegerField(default=0)
@@ -96,6 +97,10 @@ class Task(models.Model):
             _where_set("instance", name="task_held"),
             _where_set("due_at", name="task_due"),
             _where_set("parent", name="task_by_parent"),
+            _where_set("finished_at", name="task_by_end"),
+            models.Index(fields=["trace_id"], name="task_by_trace"),
+            models.Index(fields=["session_id", "id"], condition=models.Q(session_id__gt=""), name="task_by_session"),
+            models.Index(fields=["user_id", "id"], condition=models.Q(user_id__gt=""), name="task_by_user"),
         ]
         constraints = [
             models.UniqueConstraint(
@@ -154,9 +159,15 @@ class Attempt(models.Model):
     agent_name = models.CharField(max_length=200)
     instance_name = models.CharField(max_length=200)
     outcome = models.CharField(max_length=10, help_text="succeeded, failed, cancelled or requeued")
+    stopped = models.BooleanField(default=False, help_text="The server ended it, not the agent.")
     error = JSONText(null=True)
     started_at = models.DateTimeField()
     finished_at = models.DateTimeField()
 
     def __str__(self) -> str:
         return f"{self.task_id} attempt {self.number}"
+
+    def stop_notice(self) -> dict[str, object]:
+        """What a heartbeat tells the instance that was running it."""
+        reason = "cancelled" if self.outcome == Task.State.CANCELLED else "lease_lost"
+        return {"id": str(self.task_id), "attempt": self.number, "reason": reason}

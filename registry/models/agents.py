@@ -1,10 +1,14 @@
+import base64
 import fnmatch
+import hmac
 import re
 from functools import cached_property
 
+from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator
 from django.db import models
 
+from reach_core import crypto, signing
 from reach_core.fields import JSONText, SecretField
 from reach_core.shapes import Label
 from registry.models.base import Shareable, validate_http_url
@@ -66,6 +70,23 @@ class Agent(Shareable):
     secret = SecretField(
         blank=True, help_text="HTTP: the whsec_ secret that signs each task. A2A: the bearer token to send."
     )
+
+    def clean(self) -> None:
+        if self.transport == self.Transport.PULL:
+            if self.address:
+                raise ValidationError({"address": "An agent with an address needs the transport `http` or `a2a`."})
+        elif not self.address:
+            raise ValidationError({"address": f"The transport `{self.transport}` needs an address."})
+        if self.transport == self.Transport.HTTP and self.secret:
+            try:
+                signing.validate_secret(self.secret.reveal())
+            except ValidationError as error:
+                raise ValidationError({"secret": error.messages}) from None
+
+    def signing_secret(self) -> str:
+        """What signs the tasks posted to it. An agent that was given no secret still gets signed tasks."""
+        derived = hmac.digest(crypto.keys_for("agent-signing")[0], f"{self.tenant_id}/{self.name}".encode(), "sha256")
+        return self.secret.reveal() or f"whsec_{base64.b64encode(derived).decode()}"
 
     @cached_property
     def _allowed(self) -> re.Pattern[str]:

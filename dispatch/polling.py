@@ -1,0 +1,64 @@
+"""The long polls of agents that pull."""
+
+import asyncio
+import time
+from typing import Any
+
+from dispatch import leases, presence, reporting, steps, topics
+from dispatch.claiming import Assignment, Claim, Claimed, ClaimRequest
+from dispatch.presence import HeartbeatRequest, Visit
+from reach_core.errors import Conflict
+from reach_core.hints import Watch
+from registry.models import Agent
+
+MAX_WAIT_S = 60
+
+
+def _look_every() -> float:
+    return min(5, presence.heartbeat_interval())
+
+
+def check_pulls(agent: Agent) -> None:
+    if agent.transport != Agent.Transport.PULL:
+        raise Conflict(
+            f"`{agent}` has the transport `{agent.transport}`, so its tasks are sent to its address.",
+            code="wrong_transport",
+        )
+
+
+async def claim(agent: Agent, request: ClaimRequest) -> list[Assignment]:
+    wait = min(request.wait, MAX_WAIT_S)
+    ends, first = time.monotonic() + wait, True
+    with Watch(topics.work(agent.pk, request.instance), seconds=wait, every=_look_every()) as looks:
+        async for _ in looks:
+            stays = max(0, min(ends - time.monotonic(), _look_every()))
+            claimed = await delivered(steps.claim(Claim(agent, request, first, request.max, stays)))
+            if claimed.assignments or claimed.closed:
+                return claimed.assignments
+            first = False
+    return []
+
+
+async def delivered(claiming: asyncio.Future[Claimed]) -> Claimed:
+    """Await a claim. If its client goes away meanwhile, what it got is given back."""
+    try:
+        return await asyncio.shield(claiming)
+    except asyncio.CancelledError:
+        claiming.add_done_callback(_give_back)
+        raise
+
+
+def _give_back(claiming: asyncio.Future[Claimed]) -> None:
+    if not claiming.exception() and (assignments := claiming.result().assignments):
+        gone = reporting.Undelivered("The claim's connection closed before the reply.")
+        steps.run(reporting.report, [(leases.read(assignment.lease), gone) for assignment in assignments])
+
+
+async def heartbeat(agent: Agent, request: HeartbeatRequest) -> list[dict[str, Any]]:
+    wait, first = 0 if request.leave else min(request.wait, MAX_WAIT_S), True
+    with Watch(topics.stop(agent.pk, request.instance), seconds=wait, every=_look_every()) as looks:
+        async for _ in looks:
+            if stops := await steps.run(presence.heartbeat, Visit(agent, request, first)):
+                return stops
+            first = False
+    return []

@@ -1,0 +1,49 @@
+"""The instances as one transaction sees them."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from dispatch import sql
+from dispatch.models import Instance
+from reach_core import rows
+
+_CHANGING = ("online", "draining", "slots", "skills", "tools", "load", "stops", "seen_at", "listening_until", "turn")
+
+
+class Roster:
+    """Each instance is one object, however it was found."""
+
+    def __init__(self, now: datetime) -> None:
+        self._now = now
+        self._known: dict[int, Instance] = {}
+        self._changed: dict[int, Instance] = {}
+
+    def _select(self, where: str, params: Collection[object] = ()) -> list[Instance]:
+        return [self._known.setdefault(found.pk, found) for found in sql.select(Instance, where, list(params))]
+
+    def get(self, pk: int) -> Instance | None:
+        return self._known.get(pk) or next(iter(self._select("id = %s", [pk])), None)
+
+    def online(self) -> list[Instance]:
+        self._select("online IN (TRUE)")
+        return [instance for instance in self._known.values() if instance.online]
+
+    def register(self, names: Iterable[tuple[int, str]]) -> dict[tuple[int, str], Instance]:
+        """By (agent id, name). Those that are new, or have been forgotten, are created."""
+        wanted = list(set(names))
+        where = " OR ".join(["(agent_id = %s AND name = %s)"] * len(wanted))
+        found = {(i.agent_id, i.name): i for i in self._select(where, [part for name in wanted for part in name])}
+        new = [Instance(agent_id=agent, name=name) for agent, name in wanted if (agent, name) not in found]
+        for instance in Instance.objects.bulk_create(new) if new else ():
+            found[instance.agent_id, instance.name] = self._known[instance.pk] = instance
+        return found
+
+    def heard_from(self, instance: Instance) -> None:
+        instance.online, instance.seen_at = True, self._now
+        self.changed(instance)
+
+    def changed(self, instance: Instance) -> None:
+        self._changed[instance.pk] = instance
+
+    def save(self) -> None:
+        rows.update(list(self._changed.values()), _CHANGING)

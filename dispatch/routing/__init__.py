@@ -1,0 +1,1 @@
+"""Which pending task goes to which instance."""
