@@ -1,0 +1,66 @@
+"""An operator's `keep` and `drop` rules, which remove fields for good."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+_LIST_MARK = re.compile(r"\[\*?\]|^\$(?=[.\[])")
+_MAX_REMEMBERED = 500
+
+
+class Paths:
+    """Dotted paths, matched one key at a time. Lists are passed through, and a key may itself hold dots."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._paths = set(paths)
+        self._paths |= {path[3:] for path in self._paths if path.startswith("**.")}
+        self._steps: dict[str, Paths | bool] = {}
+
+    @classmethod
+    def of(cls, rules: list[str]) -> "Paths | None":
+        return cls(_LIST_MARK.sub("", rule.strip()).lstrip(".") for rule in rules) if rules else None
+
+    def step(self, key: str) -> "Paths | bool":
+        """True if a path ends at this key, False if none goes through it, else what is left of them."""
+        if (found := self._steps.get(key)) is None:
+            found = self._follow(key)
+            if len(self._steps) < _MAX_REMEMBERED:
+                self._steps[key] = found
+        return found
+
+    def _follow(self, key: str) -> "Paths | bool":
+        if key in self._paths or "*" in self._paths or "**" in self._paths:
+            return True
+        rest = {path for path in self._paths if path.startswith("**.")}
+        for head in (key + ".", "*."):
+            rest |= {path[len(head) :] for path in self._paths if path.startswith(head)}
+        if not rest:
+            return False
+        following = Paths(rest)
+        return self if following._paths == self._paths else following
+
+
+def keep(value: Any, paths: Paths) -> Any:
+    if type(value) is list:
+        return [keep(item, paths) for item in value]
+    if type(value) is not dict:
+        return value
+    kept = {}
+    for key, child in value.items():
+        if (step := paths.step(key)) is True:
+            kept[key] = child
+        elif step and (child is None or type(child) in (dict, list)):
+            kept[key] = keep(child, step)
+    return kept
+
+
+def drop(value: Any, paths: Paths) -> Any:
+    if type(value) is list:
+        return [drop(item, paths) for item in value]
+    if type(value) is not dict:
+        return value
+    return {
+        key: drop(child, step) if step else child
+        for key, child in value.items()
+        if (step := paths.step(key)) is not True
+    }
