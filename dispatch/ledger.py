@@ -28,8 +28,8 @@ Problem = dict[str, Any]
 _MAX_STOPS = 1000
 _BYTES_PER_TOKEN = 3  # An estimate: the lock is no place to run a tokeniser.
 _CHANGING = (
-    "state result error progress open_subtasks lane instance agent_name instance_name routing attempt max_attempts "
-    "last_seq last_report streaming tokens_used dispatched_at started_at finished_at due_at"
+    "state result error progress has_subtasks open_subtasks lane instance agent_name instance_name routing attempt "
+    "max_attempts last_seq last_report streaming tokens_used dispatched_at started_at finished_at due_at"
 ).split()
 
 
@@ -80,6 +80,7 @@ class Ledger:
         if task.parent_id:
             parent = self._changed[task.parent_id] = self.tasks[task.parent_id]
             parent.open_subtasks += 1
+            parent.has_subtasks = True
         self.queue(task)
         self._record(task, "task.created", {})
 
@@ -152,8 +153,23 @@ class Ledger:
     def finish(
         self, task: Task, state: str, *, result: Any = None, error: Problem | None = None, stopped: bool = False
     ) -> None:
+        """A task that fails or is cancelled takes its unfinished descendants with it."""
         if task.ended:
             return
+        self._end(task, state, result, error, stopped)
+        if state == SUCCEEDED or not task.has_subtasks:
+            return
+        self.flush()
+        cause = problem("cancelled", f"A task above it {'failed' if state == FAILED else 'was cancelled'}.")
+        parents = [task.id]
+        while parents:
+            subtasks = self.select(*sql.one_of("parent_id", parents))
+            parents = [subtask.id for subtask in subtasks if subtask.has_subtasks]
+            for subtask in subtasks:
+                if not subtask.ended:
+                    self._end(subtask, CANCELLED, None, cause, stopped=True)
+
+    def _end(self, task: Task, state: str, result: Any, error: Problem | None, stopped: bool) -> None:
         if task.state == RUNNING:
             self._end_attempt(task, state, error, stopped)
         self._move(task, state)
@@ -161,11 +177,6 @@ class Ledger:
         self._record(task, f"task.{state}", {"result": result} if state == SUCCEEDED else {"error": error})
         if task.parent_id:
             self._ended_under[task.parent_id] += 1
-        if state != SUCCEEDED and task.open_subtasks:
-            self.flush()
-            cause = problem("cancelled", f"Its parent task {'failed' if state == FAILED else 'was cancelled'}.")
-            for subtask in self.select(*sql.one_of("parent_id", [task.id])):
-                self.finish(subtask, CANCELLED, error=cause, stopped=True)
 
     def end_if_overdue(self, task: Task) -> bool:
         if task.deadline is None or task.deadline > self.now:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
+from functools import cached_property
 
 from dispatch import sql
 from dispatch.models import Instance
@@ -24,7 +25,9 @@ class Roster:
     def get(self, pk: int) -> Instance | None:
         return self._known.get(pk) or next(iter(self._select("id = %s", [pk])), None)
 
+    @cached_property
     def online(self) -> list[Instance]:
+        """For routing, which comes after every step that changes who is online."""
         self._select("online IN (TRUE)")
         return [instance for instance in self._known.values() if instance.online]
 

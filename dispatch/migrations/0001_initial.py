@@ -197,6 +197,7 @@ class Migration(migrations.Migration):
                 ("fingerprint", models.CharField(blank=True, editable=False, max_length=32)),
                 ("retry_of", models.UUIDField(help_text="The first task in a line of operators' retries.", null=True)),
                 ("depth", models.PositiveIntegerField(default=0)),
+                ("has_subtasks", models.BooleanField(default=False)),
                 ("open_subtasks", models.PositiveIntegerField(default=0)),
                 ("lane", models.BigIntegerField(editable=False, null=True)),
                 ("agent_name", models.CharField(blank=True, max_length=200)),

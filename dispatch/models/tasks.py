@@ -54,6 +54,7 @@ class Task(models.Model):
         "self", null=True, on_delete=models.DO_NOTHING, db_constraint=False, db_index=False, related_name="subtasks"
     )
     depth = models.PositiveIntegerField(default=0)
+    has_subtasks = models.BooleanField(default=False)
     open_subtasks = models.PositiveIntegerField(default=0)
 
     # Set only while it waits to be routed, and only while it holds a slot. Their indexes stay small.

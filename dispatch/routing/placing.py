@@ -40,7 +40,8 @@ class _Pass:
         self._slots = Slots(ledger)
         self._rotations = Rotations()
         self._sessions = Sessions(ledger.now)
-        self._turns = itertools.count(int(ledger.now.timestamp() * 1e6))
+        turns = [lane.turn for lane in ledger.lanes.by_id.values()] + [i.turn for i in ledger.roster.online]
+        self._turns = itertools.count(max(turns) + 1)
         self._closed: set[int] = set()  # Room only shrinks during a pass.
 
     def run(self) -> bool:

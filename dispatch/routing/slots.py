@@ -27,7 +27,7 @@ class Slots:
         self._online: defaultdict[int, list[Instance]] = defaultdict(list)
         self._free: dict[tuple[int, int], list[Instance]] = {}
         agent_of = {}
-        for instance in ledger.roster.online():
+        for instance in ledger.roster.online:
             agent_of[instance.pk] = instance.agent_id
             agent = self._agents.get(instance.agent_id)
             if agent and agent.state == Agent.State.ACTIVE and not instance.draining:
