@@ -11,6 +11,7 @@ class Reader:
     """One reader may go on with a later reply, after the stream was resumed from `last_id`."""
 
     def __init__(self, max_bytes: int) -> None:
+        self.event = ""  # The name of the event just yielded, if it has one.
         self.last_id = ""
         self.retry_seconds = 0.0
         self._max_bytes = max_bytes
@@ -22,9 +23,12 @@ class Reader:
         async for line in self._lines(response):
             name, _, value = line.partition(b":")
             value = value.removeprefix(b" ")
-            if not line and data:
-                yield b"\n".join(data)
-                data = []
+            if not line:
+                if data:
+                    yield b"\n".join(data)
+                data, self.event = [], ""
+            elif name == b"event":
+                self.event = value.decode(errors="replace")
             elif name == b"data":
                 data.append(value)
             elif name == b"id":
