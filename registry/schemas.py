@@ -4,12 +4,14 @@ Patterns run on an engine that takes linear time. The few that it cannot take (l
 long counted repeats) run on a backtracking one, and share one allowance of CPU time in each validation.
 """
 
+import contextlib
 import re
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any, TypeVar
-from urllib.parse import unquote
 
 import jsonschema_rs
 
@@ -19,7 +21,9 @@ T = TypeVar("T")
 
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 100
+MAX_ERRORS = 5000
 PATTERN_SECONDS = 0.05
+_REVISITS = 500
 
 _LINEAR = jsonschema_rs.RegexOptions(size_limit=8_000)
 _FOR_KEYS = jsonschema_rs.FancyRegexOptions(backtrack_limit=200)  # `patternProperties` cannot be replaced.
@@ -76,15 +80,67 @@ class _TimedPattern:
             _allowance.seconds -= time.thread_time() - started
 
 
+class _Revisit:
+    """A keyword that fails once the same values have been gone through too many times."""
+
+    def __init__(self, parent_schema: dict[str, Any], value: str, schema_path: list[str | int]) -> None:
+        self.reference = value
+
+    def validate(self, instance: Any) -> None:
+        if isinstance(instance, dict | list):
+            if (visit := (self.reference, id(instance))) in _allowance.visited:
+                _allowance.revisits -= 1
+                if _allowance.revisits < 0:
+                    raise ValueError
+            _allowance.visited.add(visit)
+
+
+def _bounded(node: Any, legacy: bool) -> Any:
+    """The same rules, but after too many revisits a `$ref` gives one error in place of all its own.
+
+    Listing errors goes through every form of a choice, which in a recursive schema takes exponential time.
+    """
+    if isinstance(node, list):
+        return [_bounded(item, legacy) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = dict(node)
+    for key, value in node.items():
+        if key in SCHEMA_MAPS and isinstance(value, dict):
+            node[key] = {name: _bounded(part, legacy) for name, part in value.items()}
+        elif key in SCHEMA_VALUES:
+            node[key] = _bounded(value, legacy)
+    if "$ref" in node:
+        target = {"$ref": node.pop("$ref")}
+        if legacy:  # Draft 7 ignores what stands beside a `$ref`.
+            node = {key: value for key, value in node.items() if key in ("$schema", "$defs", "definitions")}
+        guard = {"if": {"x-revisit": target["$ref"]}, "then": target, "else": {"not": {"not": target}}}
+        node["allOf"] = [*node.get("allOf", []), guard]
+    return node
+
+
 class Validator:
-    def __init__(self, compiled: jsonschema_rs.Validator) -> None:
-        self._compiled = compiled
+    def __init__(self, schema: Any) -> None:
+        self._schema = schema
+        self._compiled = _build(schema, {})
 
     def is_valid(self, value: Any) -> bool:
         return _run(self._compiled.is_valid, value)
 
     def iter_errors(self, value: Any) -> Iterator[jsonschema_rs.ValidationError]:
-        return iter(_run(lambda value: list(self._compiled.iter_errors(value)), value))
+        """At most MAX_ERRORS of them."""
+        _allowance.visited, _allowance.revisits = set(), _REVISITS
+        return iter(_run(lambda value: list(islice(self._explainer.iter_errors(value), MAX_ERRORS)), value))
+
+    @cached_property
+    def _explainer(self) -> jsonschema_rs.Validator:
+        text = jsonio.dumps(self._schema)
+        if b'"$ref"' in text and (b'"anyOf"' in text or b'"oneOf"' in text):
+            draft = self._schema.get("$schema", "")
+            if "draft-0" not in draft or "draft-07" in draft:  # Older ones have no `if`.
+                with contextlib.suppress(ValueError):
+                    return _build(_bounded(self._schema, "draft-07" in draft), {"x-revisit": _Revisit})
+        return self._compiled
 
 
 def _run(check: Callable[[Any], T], value: Any) -> T:
@@ -93,6 +149,15 @@ def _run(check: Callable[[Any], T], value: Any) -> T:
         return check(value)
     except UnicodeEncodeError:
         return check(_whole_characters(value))
+
+
+def _build(schema: Any, keywords: dict[str, Any]) -> jsonschema_rs.Validator:
+    build = partial(jsonschema_rs.validator_for, offline=True, validate_formats=False)
+    try:
+        return build(schema, pattern_options=_LINEAR, keywords=keywords or None)
+    except ValueError:
+        keywords = {**keywords, "pattern": _TimedPattern}
+        return build(_whole_characters(schema), pattern_options=_FOR_KEYS, keywords=keywords)
 
 
 def _whole_characters(value: Any) -> Any:
@@ -108,16 +173,8 @@ def compile(schema: Any) -> Validator:
     """Draft 2020-12 unless `$schema` says otherwise. `format` is a note, not a rule. Raises InvalidSchema."""
     if not isinstance(schema, dict | bool):
         raise InvalidSchema('A schema is a JSON object, such as {"type": "object"}.')
-    options: dict[str, Any] = {"offline": True, "validate_formats": False}
     try:
-        try:
-            return Validator(jsonschema_rs.validator_for(schema, pattern_options=_LINEAR, **options))
-        except ValueError:
-            return Validator(
-                jsonschema_rs.validator_for(
-                    _whole_characters(schema), pattern_options=_FOR_KEYS, keywords={"pattern": _TimedPattern}, **options
-                )
-            )
+        return Validator(schema)
     except jsonschema_rs.ValidationError as error:
         raise InvalidSchema(_explain(schema, error)) from None
     except ValueError as error:
@@ -126,7 +183,8 @@ def compile(schema: Any) -> Validator:
 
 def _explain(schema: Any, error: jsonschema_rs.ValidationError) -> str:
     if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Referencing):
-        return f"A `$ref` must point inside the schema itself, as nothing is fetched. {error.message[:300]}."
+        rule = "A `$ref` must point inside the schema, and `$schema` to a known draft: nothing is fetched."
+        return f"{rule} {error.message[:300]}."
     import jsonschema  # Slow to import, but it names the mistake inside a choice of forms.
 
     checker = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
@@ -136,6 +194,7 @@ def _explain(schema: Any, error: jsonschema_rs.ValidationError) -> str:
     except jsonschema.SchemaError as mistake:
         cause = jsonschema.exceptions.best_match([mistake])
         path, reason = list(cause.absolute_path), cause.message
+    reason = reason.rpartition("ValueError: ")[2]  # The library wraps what `_TimedPattern` says.
     where = f" at `{'.'.join(map(str, path))}`" if path else ""
     return f"Not a valid JSON Schema{where}: {reason[:300]}."
 
@@ -147,67 +206,3 @@ def check(schema: Any) -> Validator:
     if len(jsonio.dumps(schema)) > MAX_BYTES:
         raise InvalidSchema(f"The schema is larger than {MAX_BYTES:,} bytes.")
     return compile(schema)
-
-
-def resolve(root: Any, reference: str) -> Any:
-    """What a reference such as `#/$defs/order` points to, or None."""
-    if reference != "#" and not reference.startswith("#/"):
-        return None
-    steps = unquote(reference).split("/")[1:]
-    return descend(root, [step.replace("~1", "/").replace("~0", "~") for step in steps])
-
-
-def descend(node: Any, steps: list[Any]) -> Any:
-    try:
-        for step in steps:
-            node = node[int(step)] if isinstance(node, list) else node[str(step)]
-    except (LookupError, TypeError, ValueError):
-        return None
-    return node
-
-
-def facets(root: Any, node: Any, *, certain: bool = False) -> list[dict[str, Any]]:
-    """`node` and every schema that may describe the same value or, with `certain`, that always does."""
-    found: dict[int, dict[str, Any]] = {}
-    queue = [node]
-    for node in queue:
-        if not isinstance(node, dict) or id(node) in found:
-            continue
-        found[id(node)] = node
-        if isinstance(node.get("$ref"), str):
-            queue.append(resolve(root, node["$ref"]))
-        queue += node.get("allOf", [])
-        if not certain:
-            queue += [*node.get("anyOf", []), *node.get("oneOf", []), node.get("then"), node.get("else")]
-            queue += [*node.get("dependentSchemas", {}).values(), *node.get("dependencies", {}).values()]
-    return list(found.values())
-
-
-def property_names(root: Any, node: Any) -> list[str]:
-    """The keys that the schema names for the object that `node` describes."""
-    parts = facets(root, node)
-    return list(dict.fromkeys(name for p in parts for name in [*p.get("properties", ()), *p.get("required", ())]))
-
-
-def allows_unnamed(root: Any) -> bool:
-    """Whether a request schema takes arguments that it does not name: it says so, or it declares no properties."""
-    parts = facets(root, root)
-    rules = [part[key] for part in parts for key in ("additionalProperties", "unevaluatedProperties") if key in part]
-    if rules:
-        return any(rule is not False for rule in rules)
-    return not any(part.get("properties") for part in parts)
-
-
-def facets_at(root: Any, names: list[str]) -> list[dict[str, Any]]:
-    """The schemas of the argument at a path of names, and of its items if it is a list."""
-    parts = facets(root, root)
-    for name in names:
-        children = [part.get("properties", {}).get(name, part.get("additionalProperties")) for part in parts]
-        found: dict[int, dict[str, Any]] = {}
-        for child in children:
-            for part in facets(root, child):
-                if id(part) not in found:
-                    found[id(part)] = part
-                    children += [part.get("items"), *part.get("prefixItems", [])]
-        parts = list(found.values())
-    return parts

@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 
 from reach_core import jsonio
 from reach_core.shapes import Shape, did_you_mean
-from registry import schemas
+from registry import schema_parts, schemas
 
 PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -108,17 +108,17 @@ def path_arguments(endpoint: str, layout: dict[str, Any] | None) -> dict[str, st
 
 
 def endpoint_problems(endpoint: str, layout: dict[str, Any], schema: Any, fixed: dict[str, Any]) -> Iterator[str]:
-    known = [*schemas.property_names(schema, schema), *fixed]
+    known = [*schema_parts.property_names(schema, schema), *fixed]
     for name in path_arguments(endpoint, layout).values():
-        if name not in known and not schemas.allows_unnamed(schema):
+        if name not in known and not schema_parts.allows_unnamed(schema):
             yield f"{{{name}}} is neither a property of the request schema nor fixed.{did_you_mean(name, known)}"
 
 
 def layout_problems(endpoint: str, layout: dict[str, Any], schema: Any, fixed: dict[str, Any]) -> Iterator[str]:
     parsed = msgspec.convert(layout, Layout)
-    known = [*schemas.property_names(schema, schema), *fixed]
+    known = [*schema_parts.property_names(schema, schema), *fixed]
     for name in [*parsed.arguments, *filter(None, [parsed.body])]:
-        if name not in known and not schemas.allows_unnamed(schema) and not parsed.body:
+        if name not in known and not schema_parts.allows_unnamed(schema) and not parsed.body:
             yield f"`{name}` is neither a property of the request schema nor fixed.{did_you_mean(name, known)}"
     for name, place in parsed.arguments.items():
         sent_as = place.name or name
@@ -135,10 +135,10 @@ def layout_problems(endpoint: str, layout: dict[str, Any], schema: Any, fixed: d
 
 def synonym_problems(synonyms: dict[str, dict[str, list[str]]], schema: Any) -> Iterator[str]:
     for path, table in synonyms.items():
-        parts = schemas.facets_at(schema, path.split(".")) + schemas.facets_at(schema, [path])
+        parts = schema_parts.facets_at(schema, path.split(".")) + schema_parts.facets_at(schema, [path])
         values = [as_text(value) for p in parts for value in p.get("enum", [p["const"]] if "const" in p else [])]
         if not values:
-            hint = "" if parts else did_you_mean(path, schemas.property_names(schema, schema))
+            hint = "" if parts else did_you_mean(path, schema_parts.property_names(schema, schema))
             yield f"`{path}` is not an argument with an enum in the request schema.{hint}"
             continue
         meanings: dict[str, str] = {}
@@ -151,12 +151,14 @@ def synonym_problems(synonyms: dict[str, dict[str, list[str]]], schema: Any) -> 
 
 
 def fixed_problems(fixed: dict[str, Any], schema: Any) -> Iterator[str]:
-    declared = schemas.property_names(schema, schema)
+    declared = schema_parts.property_names(schema, schema)
     for name, value in fixed.items():
         # A misspelt name would leave the real argument in the model's hands.
         twin = [other for other in declared if folded(other) == folded(name) and other not in fixed]
         if twin and name not in declared:
             yield f"The request schema calls `{name}` `{twin[0]}`."
+        if name not in declared and name.partition(".")[0] in declared:
+            yield f"`{name}`: only a whole argument can be fixed, not a part of `{name.partition('.')[0]}`."
         for text in strings_in(value):
             if text not in (TENANT, USER) and _LIKE_A_VARIABLE.fullmatch(text):
                 yield f"`{name}`: `{text}` stands for nothing. Use `{TENANT}`, `{USER}` or a constant."

@@ -10,7 +10,7 @@ from gateway.arguments.problems import InvalidArguments, Problem
 from gateway.arguments.repair import Edit
 from gateway.arguments.visible import full_schema
 from reach_core import jsonio
-from registry import schemas
+from registry import schema_parts, schemas
 from registry.models import Tool
 from registry.models.tools import per_instance
 from registry.tool_rules import TENANT, USER, strings_in
@@ -52,14 +52,14 @@ class _Contract:
         self.fixed = tool.fixed or {}
         self.needs_user = USER in strings_in(self.fixed)
         self.fixed_names = {bare_name(name) for name in self.fixed}
-        declared = schemas.property_names(self.schema, self.schema)
+        declared = schema_parts.property_names(self.schema, self.schema)
         self.undeclared_fixed = [name for name in self.fixed if name not in declared]
         self.names = [name for name in declared if name not in self.fixed]
         self.known = frozenset(self.names)
         self.spellings = readings.Spellings(self.names)
-        self.open = schemas.allows_unnamed(self.schema)
+        self.open = schema_parts.allows_unnamed(self.schema)
         patterns = {
-            p: True for part in schemas.facets(self.schema, self.schema) for p in part.get("patternProperties", ())
+            p: True for part in schema_parts.facets(self.schema, self.schema) for p in part.get("patternProperties", ())
         }
         self.patterned = patterns and schemas.compile({"patternProperties": patterns, "additionalProperties": False})
 

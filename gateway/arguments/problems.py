@@ -10,7 +10,7 @@ from jsonschema_rs import ValidationError
 
 from reach_core import jsonio
 from reach_core.errors import ReachError
-from registry import schemas
+from registry import schema_parts
 from registry.tool_rules import as_text, folded
 
 Path = tuple[str | int, ...]
@@ -68,7 +68,7 @@ class InvalidArguments(ReachError):
         details = [problem.describe() for problem in problems[:MAX_LISTED]]
         lines = [f"- {detail['path'] or 'arguments'}: {detail['message']}" for detail in details]
         if len(problems) > MAX_LISTED:
-            lines.append(f"- and {len(problems) - MAX_LISTED:,} more problems.")
+            lines.append(f"- and at least {len(problems) - MAX_LISTED:,} more problems.")
         super().__init__("\n".join(["Invalid arguments. Nothing was sent.", *lines]), details=details)
         self.repairs = repairs or []
         refused = [(names_of(p.path), p.word) for p in problems[:MAX_LISTED] if p.kind == "enum" and p.word]
@@ -110,7 +110,7 @@ def unknown(path: Path, known: list[str]) -> Problem:
 
 def holder(root: Any, error: ValidationError) -> dict[str, Any]:
     """The schema that has the keyword which failed."""
-    found = schemas.descend(root, error.schema_path[:-1])
+    found = schema_parts.descend(root, error.schema_path[:-1])
     return found if isinstance(found, dict) else {}
 
 
@@ -119,7 +119,7 @@ def located(value: Any, error: ValidationError) -> Path:
     path: list[str | int] = []
     for step in error.instance_path:
         path.append(str(step) if isinstance(value, dict) else step)
-        value = schemas.descend(value, path[-1:])
+        value = schema_parts.descend(value, path[-1:])
     return tuple(path)
 
 
@@ -135,8 +135,8 @@ def branches(error: ValidationError) -> list[list[ValidationError]]:
 
 
 def missing(root: Any, path: Path) -> Problem:
-    parts = schemas.facets_at(root, [step for step in path if isinstance(step, str)])[:1]
-    parts = schemas.facets(root, parts[0], certain=True) if parts else []
+    parts = schema_parts.facets_at(root, [step for step in path if isinstance(step, str)])[:1]
+    parts = schema_parts.facets(root, parts[0], certain=True) if parts else []
     if options := next((part["enum"] for part in parts if "enum" in part), None):
         return Problem(path, "required", "one of", choices=options)
     types = next((part["type"] for part in parts if "type" in part), "a value")
@@ -157,7 +157,7 @@ def _explain(root: Any, value: Any, error: ValidationError) -> Iterator[Problem]
     if keyword == "required":
         yield missing(root, (*path, error.kind.as_dict()["property"]))
     elif keys := unexpected_keys(error):
-        known = schemas.property_names(root, holder(root, error))
+        known = schema_parts.property_names(root, holder(root, error))
         yield from (unknown((*path, key), known) for key in keys)
     elif keyword in ("enum", "const"):
         word = None if error.instance is None or isinstance(error.instance, dict | list) else as_text(error.instance)
@@ -172,6 +172,10 @@ def _explain(root: Any, value: Any, error: ValidationError) -> Iterator[Problem]
         yield Problem(path, keyword, f"text that matches the pattern {error.kind.value}", shown(error.instance))
     elif forms := branches(error):
         yield from _explain_forms(path, [explain(root, value, errors) for errors in forms])
+    elif keyword == "not":
+        rule = error.kind.as_dict()["schema"]
+        twice = isinstance(rule, dict) and list(rule) == ["not"]
+        yield Problem(path, keyword, "does not fit its schema" if twice else f"must not fit {shown(rule)}")
     elif keyword == "oneOf":
         yield Problem(path, keyword, "fits several of the allowed forms, and must fit exactly one")
     else:

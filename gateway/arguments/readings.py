@@ -16,6 +16,7 @@ _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})(\.[0-9]{1,100})?([eE][-+]?[0-9]
 _LIKE_A_LIST = re.compile(r"^\s*[\[({]|[,;|\n，、；]|^\s*(null|none)?\s*$", re.IGNORECASE)
 _MAX_LITERAL_CHARS = 100_000
 _MAX_DEPTH = 64
+_MAX_OPTION_CHARS = 1000
 
 
 class Reading(NamedTuple):
@@ -28,7 +29,7 @@ def as_type(value: Any, types: list[str]) -> Reading | None:
         return reading
     if "string" in types and type(value) is int:
         return Reading("number_as_text", str(value))
-    if "array" in types and value is not None and not (isinstance(value, str) and _LIKE_A_LIST.search(value)):
+    if "array" in types and value not in (None, {}) and not (isinstance(value, str) and _LIKE_A_LIST.search(value)):
         return Reading("single_value", [value])
     return None
 
@@ -92,17 +93,29 @@ class Spellings:
         return found[0] if len(found) == 1 else None
 
 
-def as_option(value: Any, options: list[Any], synonyms: dict[str, list[str]]) -> list[Reading]:
-    """Every option that the value may stand for."""
-    if value is None or isinstance(value, dict | list):
+class Options:
+    """An enum's values, and the operator's other words for them."""
+
+    def __init__(self, options: list[Any], synonyms: dict[str, list[str]]) -> None:
+        # In order of trust: the operator's very word, the value's text, its spelling, and the word's spelling.
+        self._tables: list[dict[str, dict[bytes, Reading]]] = [{}, {}, {}, {}]
+        word, text, spelling, word_spelling = self._tables
+        for option in options:
+            if option is None:
+                continue
+            name, key = as_text(option), jsonio.dumps(option)
+            text.setdefault(name, {})[key] = spelling.setdefault(folded(name), {})[key] = Reading(
+                "enum_spelling", option
+            )
+            for other in synonyms.get(name, ()):
+                reading = Reading("synonym", option)
+                word.setdefault(other, {})[key] = word_spelling.setdefault(folded(other), {})[key] = reading
+
+    def readings(self, value: Any) -> list[Reading]:
+        """Every option that the value may stand for."""
+        if value is None or isinstance(value, dict | list) or len(text := as_text(value)) > _MAX_OPTION_CHARS:
+            return []
+        for table, key in zip(self._tables, [text, text, folded(text), folded(text)], strict=True):
+            if key in table:
+                return list(table[key].values())
         return []
-    text = as_text(value)
-    word = folded(text)
-    named = [(as_text(option), option) for option in options if option is not None]
-    listed = [Reading("synonym", option) for name, option in named if text in synonyms.get(name, ())]
-    return (
-        listed
-        or [Reading("enum_spelling", option) for name, option in named if name == text]
-        or [Reading("enum_spelling", option) for name, option in named if folded(name) == word]
-        or [Reading("synonym", option) for name, option in named if word in map(folded, synonyms.get(name, ()))]
-    )

@@ -14,7 +14,7 @@ from jsonschema_rs import ValidationError
 from gateway.arguments import problems, readings
 from gateway.arguments.problems import Path
 from reach_core import jsonio
-from registry import schemas
+from registry import schema_parts, schemas
 
 _ROUNDS = 10
 _MAX_REPORTED_BYTES = 200
@@ -41,7 +41,7 @@ class Edit:
 
     def apply(self, arguments: Any) -> dict[str, Any]:
         """Change the arguments, and say what changed."""
-        parent: Any = schemas.descend(arguments, list(self.path[:-1]))
+        parent: Any = schema_parts.descend(arguments, list(self.path[:-1]))
         key = self.path[-1]
         if self.kind == "key_spelling":
             parent[self.value] = parent.pop(key)
@@ -72,6 +72,7 @@ class Repairer:
         self._validator = validator
         self._synonyms = synonyms
         self._arguments = arguments
+        self._enums: dict[tuple[str, bytes], readings.Options] = {}
         self.done: list[tuple[Edit, dict[str, Any]]] = []
         self.defaulted: set[Path] = set()
 
@@ -79,6 +80,8 @@ class Repairer:
         """Return the errors that remain."""
         errors = list(self._validator.iter_errors(self._arguments))
         for _ in range(_ROUNDS):
+            if len(errors) == schemas.MAX_ERRORS:
+                break
             edits = self._merge(edit for error in errors for edit in self._edits_for(error))
             if not edits:
                 break
@@ -121,7 +124,7 @@ class Repairer:
         if keyword == "required":
             return self._supply(path, value, error)
         if keys := problems.unexpected_keys(error):
-            known = schemas.property_names(self._root, problems.holder(self._root, error))
+            known = schema_parts.property_names(self._root, problems.holder(self._root, error))
             return renames(path, value, keys, readings.Spellings(known))
         if forms := problems.branches(error):
             return self._choose(path, value, forms)
@@ -136,14 +139,15 @@ class Repairer:
         return []
 
     def _options(self, path: Path, value: Any, options: list[Any]) -> list[Edit]:
-        synonyms = self._synonyms.get(problems.names_of(path), {})
-        distinct = list({jsonio.dumps(option): option for option in options}.values())
-        return [Edit(path, *reading) for reading in readings.as_option(value, distinct, synonyms)]
+        key = (problems.names_of(path), jsonio.dumps(options))
+        if key not in self._enums:
+            self._enums[key] = readings.Options(options, self._synonyms.get(key[0], {}))
+        return [Edit(path, *reading) for reading in self._enums[key].readings(value)]
 
     def _supply(self, path: Path, value: dict[str, Any], error: ValidationError) -> list[Edit]:
         name = error.kind.as_dict()["property"]
         holder = problems.holder(self._root, error)
-        parts = [*schemas.facets(self._root, holder, certain=True), *self._certain(path)]
+        parts = [*schema_parts.facets(self._root, holder, certain=True), *self._certain(path)]
         declared = {key for part in parts for key in [*part.get("properties", ()), *part.get("required", ())]}
         undeclared = [key for key in value if key not in declared]
         if readings.Spellings(undeclared).all(name):
@@ -153,7 +157,7 @@ class Repairer:
         defaults = [
             part["default"]
             for node in own
-            for part in schemas.facets(self._root, node, certain=True)
+            for part in schema_parts.facets(self._root, node, certain=True)
             if "default" in part
         ]
         if not defaults or defaults.count(defaults[0]) < len(defaults) or (*path, name) in self.defaulted:
@@ -162,10 +166,10 @@ class Repairer:
 
     def _certain(self, path: Path) -> list[dict[str, Any]]:
         """The schemas that describe the value at `path` whichever form it takes."""
-        parts = schemas.facets(self._root, self._root, certain=True)
+        parts = schema_parts.facets(self._root, self._root, certain=True)
         for step in path:
             nodes = [p.get("items") if isinstance(step, int) else p.get("properties", {}).get(step) for p in parts]
-            parts = [part for node in nodes for part in schemas.facets(self._root, node, certain=True)]
+            parts = [part for node in nodes for part in schema_parts.facets(self._root, node, certain=True)]
         return parts
 
     def _choose(self, path: Path, value: Any, forms: list[list[ValidationError]]) -> list[Edit]:
@@ -179,15 +183,22 @@ class Repairer:
         ]
         if len(options := self._options(path, value, listed)) > 1 or (options and options[0].kind == "synonym"):
             return options if len(options) == 1 else []
-        plans = []
+        plans, rivals = [], 0
         for errors in forms:
             edits = [self._edits_for(error) for error in errors]
             # An enum's repair settles a type error in the same place.
             touched = {edit.path for found in edits for edit in found}
-            if all(
-                found or problems.located(self._arguments, e) in touched for found, e in zip(edits, errors, strict=True)
-            ):
+            unmended = [
+                error
+                for found, error in zip(edits, errors, strict=True)
+                if not found and problems.located(self._arguments, error) not in touched
+            ]
+            if not unmended:
                 plans.append(self._merge(edit for found in edits for edit in found))
+            elif not any(error.kind.name in ("type", "enum", "const") for error in unmended):
+                rivals += 1  # The model may have meant this form, and left something out.
+        if rivals:
+            plans = [plan for plan in plans if not any(edit.kind == "default" for edit in plan)]
         # Between 5 and ["5"], or a form that was given in full and one that needs defaults, the nearer is meant.
         plans = [p for p in plans if not any(edit.kind in ("single_value", "default") for edit in p)] or plans
         outcomes = {frozenset((edit.path, jsonio.dumps(edit.value)) for edit in plan) for plan in plans}

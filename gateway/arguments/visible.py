@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from registry import schemas
+from registry import schema_parts
 from registry.models import Tool
 from registry.models.tools import per_instance
 from registry.tool_rules import path_arguments
@@ -16,9 +16,9 @@ def full_schema(tool: Tool) -> dict[str, Any]:
     needed = list(path_arguments(tool.endpoint, tool.layout).values()) if tool.kind == Tool.Kind.HTTP else []
     if not needed:
         return schema
-    declared = schemas.property_names(schema, schema)
+    declared = schema_parts.property_names(schema, schema)
     if missing := [name for name in needed if name not in declared]:
-        if schemas.allows_unnamed(schema):
+        if schema_parts.allows_unnamed(schema):
             schema.setdefault("additionalProperties", True)
         scalar = {"type": ["string", "number", "boolean"]}
         schema["properties"] = {**dict.fromkeys(missing, scalar), **schema.get("properties", {})}
@@ -40,7 +40,7 @@ def _without(root: dict[str, Any], node: Any, hidden: set[str], inside: tuple[st
         return node
     node = dict(node)
     # The target may describe nested values too, so it is copied here and left as it is there.
-    target = schemas.resolve(root, node.get("$ref", ""))
+    target = schema_parts.resolve(root, node.get("$ref", ""))
     if isinstance(target, dict) and target is not root and node["$ref"] not in inside:
         inside = (*inside, node.pop("$ref"))
         node["allOf"] = [target, *node.get("allOf", [])]

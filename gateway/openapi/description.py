@@ -13,7 +13,7 @@ from gateway.imports import Skipped
 from reach_core import documents, outbound, runtime
 from reach_core.errors import InvalidRequest
 from reach_core.shapes import did_you_mean
-from registry import schemas
+from registry import schema_parts
 from registry.models.base import validate_http_url
 from registry.tool_rules import PLACEHOLDER, as_text
 
@@ -68,7 +68,7 @@ class Description:
         self.url = url
         self.version = version
         self.is_swagger = version.startswith("2")
-        self.title = plain(schemas.descend(document, ["info", "title"]))[:200]
+        self.title = plain(schema_parts.descend(document, ["info", "title"]))[:200]
         self.skipped: list[Skipped] = []
         self.operations = list(self._operations())
         if len(self.operations) > MAX_OPERATIONS:
@@ -117,7 +117,7 @@ class Description:
             raise Unusable(
                 f"It refers to `{reference}`, outside the file, which is not fetched. Bundle the file first."
             )
-        if (found := schemas.resolve(self.document, reference)) is None:
+        if (found := schema_parts.resolve(self.document, reference)) is None:
             raise Unusable(f"It refers to `{reference}`, which is not in the file.")
         return found
 
@@ -143,7 +143,7 @@ class Description:
         server = typed(typed(servers or [{}], list, "`servers`")[0], dict, "A server")
 
         def default(name: re.Match[str]) -> str:
-            if (value := schemas.descend(server, ["variables", name[1], "default"])) is None:
+            if (value := schema_parts.descend(server, ["variables", name[1], "default"])) is None:
                 raise Unusable(f"The server's variable {name[0]} has no default. Give a base URL.")
             return str(value)
 

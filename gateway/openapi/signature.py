@@ -7,7 +7,7 @@ from gateway import bodies
 from gateway.openapi import swagger
 from gateway.openapi.description import Description, Operation, Unusable, plain, typed
 from gateway.openapi.translation import Translator
-from registry import schemas
+from registry import schema_parts
 from registry.tool_rules import FRAMING_HEADERS, PLACEHOLDER, STYLES, as_text
 
 _LOCATIONS = ("path", "query", "header", "cookie")  # Of two namesakes, the first keeps the plain name.
@@ -38,6 +38,8 @@ class Signature:
             self._add_parameter(parameter)
         if body:
             self._add_body(body)
+        elif operation.method in ("POST", "PUT", "PATCH"):
+            self._body["optional_body"] = True
         required = {"required": self._required} if self._required else {}
         self.schema = translator.self_contained(
             {"type": "object", "properties": self._properties, **required, **self._rules}
@@ -74,7 +76,9 @@ class Signature:
     def _secrets(self) -> set[tuple[str, str]]:
         """The parameters that carry an API key, which is the credential's job."""
         document = self._description.document
-        schemes = document.get("securityDefinitions") or schemas.descend(document, ["components", "securitySchemes"])
+        schemes = document.get("securityDefinitions") or schema_parts.descend(
+            document, ["components", "securitySchemes"]
+        )
         keys = [scheme for scheme in (schemes or {}).values() if scheme.get("type") == "apiKey" and "name" in scheme]
         return {(key.get("in"), key["name"].lower() if key.get("in") == "header" else key["name"]) for key in keys}
 
@@ -102,6 +106,10 @@ class Signature:
             schema = self._described(typed(media, dict, "A media type").get("schema"), parameter)
         else:
             schema = _without_null(self._described(parameter.get("schema"), parameter))
+            if schema.get("type") == "array" and not schema.get("minItems"):
+                schema["minItems"] = 1  # No style can write an empty list.
+                if schema.get("default") == []:
+                    del schema["default"]
             style = parameter.get("style", STYLES[location][0])
             if location == "path" or not self._types(schema) <= _SCALARS:
                 if style != "simple":

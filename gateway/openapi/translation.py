@@ -7,7 +7,7 @@ from typing import Any
 
 from gateway.openapi.description import Description, typed
 from reach_core import jsonio
-from registry import schemas
+from registry import schema_parts, schemas
 from registry.tool_rules import as_text
 
 # Past this size, the descriptions inside `$defs` are left out: a model reads the schema in every prompt.
@@ -45,6 +45,8 @@ class Translator:
             part = node[key]
             schema[key] = [self.translate(item) for item in part] if isinstance(part, list) else self.translate(part)
         self._modernise(node, schema)
+        if ("oneOf" in node) != ("anyOf" in node):
+            self._settle_forms(node, schema, "oneOf" if "oneOf" in node else "anyOf")
         if "properties" in schema or "required" in schema:
             self._settle_properties(node, schema)
         if "$ref" in node:
@@ -61,8 +63,6 @@ class Translator:
             schema["type"] = ["integer", "string"]
         if isinstance(schema.get("items"), list):
             schema["prefixItems"] = schema.pop("items")
-        if "discriminator" in node and "oneOf" in schema and "anyOf" not in schema:
-            schema["anyOf"] = schema.pop("oneOf")  # The tag tells the forms apart, even where their schemas do not.
         if schema.get("type") == "string" and isinstance(schema.get("enum"), list):
             schema["enum"] = [value if value is None else as_text(value) for value in schema["enum"]]
         if "pattern" in schema and not _is_pattern(as_text(schema["pattern"])):
@@ -72,6 +72,35 @@ class Translator:
                 schema["description"] = text
             else:
                 del schema["description"]
+
+    def _settle_forms(self, node: dict[str, Any], schema: dict[str, Any], keyword: str) -> None:
+        """Descriptions often say `oneOf` of forms that overlap, which read to the letter no value could satisfy."""
+        sources = typed(node[keyword], list, f"`{keyword}`")
+        if tag := schema_parts.descend(node, ["discriminator", "propertyName"]):
+            mapping = node["discriminator"].get("mapping") or {}
+            forms = zip(sources, schema.pop(keyword), strict=True)
+            schema["anyOf"] = [self._tagged(source, form, tag, mapping) for source, form in forms]
+        elif sum(map(self._takes_any_object, sources)) > 1:
+            schema["anyOf"] = schema.pop(keyword)
+
+    def _tagged(self, source: dict[str, Any], form: Any, tag: str, mapping: dict[str, str]) -> Any:
+        """A form with the values of the discriminator that choose it, unless it lists them itself."""
+        rules = [rule for part in self._bases(source) for rule in self._bases(part.get("properties", {}).get(tag))]
+        if "$ref" not in source:
+            return form
+        name = source["$ref"].rpartition("/")[2]
+        values = [value for value, target in mapping.items() if target in (source["$ref"], name)]
+        if not values and any("enum" in rule or "const" in rule for rule in rules):
+            return form
+        if any(rule.get("type", "string") != "string" for rule in rules):
+            return form
+        return {"allOf": [form, {"properties": {tag: {"enum": values or [name]}}, "required": [tag]}]}
+
+    def _takes_any_object(self, source: Any) -> bool:
+        parts = self._bases(source)
+        if any(part.get("required") or part.get("additionalProperties") is False for part in parts):
+            return False
+        return any("properties" in part for part in schema_parts.facets(self._description.document, source))
 
     def _settle_properties(self, node: dict[str, Any], schema: dict[str, Any]) -> None:
         """Leave out what only replies hold, and gather `required: true` from the properties that say it."""
@@ -83,14 +112,14 @@ class Translator:
         if read_only:
             schema["properties"] = {name: part for name, part in schema["properties"].items() if name not in read_only}
         for name in set(required) - properties.keys():
-            inherited = [schemas.descend(part, ["properties", name]) for part in self._bases(node)]
+            inherited = [schema_parts.descend(part, ["properties", name]) for part in self._bases(node)]
             if any(isinstance(part, dict) and self._is_read_only(part) for part in inherited):
                 read_only.add(name)
         if required := [name for name in dict.fromkeys(required) if name not in read_only]:
             schema["required"] = required
 
-    def _bases(self, node: dict[str, Any]) -> list[dict[str, Any]]:
-        return schemas.facets(self._description.document, node, certain=True)
+    def _bases(self, node: Any) -> list[dict[str, Any]]:
+        return schema_parts.facets(self._description.document, node, certain=True)
 
     def _is_read_only(self, node: dict[str, Any]) -> bool:
         return any(part.get("readOnly") is True for part in self._bases(node))
