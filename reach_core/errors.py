@@ -16,6 +16,10 @@ STORE_DOWN = (
 )
 
 
+def retry_headers(seconds: float | None) -> dict[str, str]:
+    return {} if seconds is None else {"Retry-After": str(max(1, math.ceil(seconds)))}
+
+
 class ErrorBody(msgspec.Struct):
     code: str
     message: str
@@ -45,7 +49,7 @@ class ReachError(Exception):
 
     @property
     def headers(self) -> dict[str, str]:
-        return {} if self.retry_after is None else {"Retry-After": str(max(1, math.ceil(self.retry_after)))}
+        return retry_headers(self.retry_after)
 
 
 class InvalidRequest(ReachError):

@@ -25,6 +25,6 @@ urlpatterns = [
     path("api/v1/", include("notify.urls")),
     path("api/schema", SpectacularJSONAPIView.as_view(), name="schema"),
     path("api/docs", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
-    re_path(r"^api/", no_such_route),
+    re_path(r"^(?:api/|mcp/?$)", no_such_route),
     path("", include("reach_site.console.urls")),
 ]

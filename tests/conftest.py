@@ -5,6 +5,7 @@ pytest_plugins = [
     "tests.support.roles",
     "tests.support.upstream",
     "tests.support.corpus",
+    "tests.gateway.calling",
     "tests.support.browser",
     "tests.support.processes",
     "tests.support.skips",

@@ -151,6 +151,10 @@ class Migration(migrations.Migration):
                 ("cost_micros", models.BigIntegerField(default=0)),
                 ("write", models.BooleanField(default=False, help_text="Not safe to repeat.")),
                 (
+                    "journal_id",
+                    models.UUIDField(help_text="Shared by a task and an operator's retries of it.", null=True),
+                ),
+                (
                     "journalled",
                     models.BooleanField(
                         default=False, help_text="A later attempt gets this result instead of a new one."
@@ -160,7 +164,9 @@ class Migration(migrations.Migration):
                 ("idempotency_key", models.CharField(blank=True, max_length=255)),
                 (
                     "replayed_in",
-                    models.PositiveIntegerField(default=0, help_text="The last attempt that was given this result."),
+                    models.CharField(
+                        blank=True, help_text="The last attempt that was given this result.", max_length=50
+                    ),
                 ),
                 ("background", models.BooleanField(default=False)),
                 (
@@ -241,6 +247,11 @@ class Migration(migrations.Migration):
                     models.Index(fields=["session_id", "id"], name="call_by_session"),
                     models.Index(
                         condition=models.Q(("task__isnull", False)), fields=["task", "id"], name="call_by_task"
+                    ),
+                    models.Index(
+                        condition=models.Q(("journal_id__isnull", False)),
+                        fields=["journal_id", "id"],
+                        name="call_journal",
                     ),
                     models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="call_open"),
                 ],

@@ -60,11 +60,12 @@ class Call(models.Model):
     cost_micros = models.BigIntegerField(default=0)
 
     write = models.BooleanField(default=False, help_text="Not safe to repeat.")
+    journal_id = models.UUIDField(null=True, help_text="Shared by a task and an operator's retries of it.")
     journalled = models.BooleanField(default=False, help_text="A later attempt gets this result instead of a new one.")
     fingerprint = models.CharField(max_length=64, blank=True)
     idempotency_key = models.CharField(max_length=255, blank=True)
     replay_of = models.ForeignKey("self", null=True, **LOOSE)
-    replayed_in = models.PositiveIntegerField(default=0, help_text="The last attempt that was given this result.")
+    replayed_in = models.CharField(max_length=50, blank=True, help_text="The last attempt that was given this result.")
 
     background = models.BooleanField(default=False)
     running = models.BooleanField(default=False, help_text="A process has taken it, and may have sent it.")
@@ -84,6 +85,7 @@ class Call(models.Model):
             models.Index(fields=["trace_id"], name="call_by_trace"),
             models.Index(fields=["session_id", "id"], name="call_by_session"),
             models.Index(fields=["task", "id"], name="call_by_task", condition=Q(task__isnull=False)),
+            models.Index(fields=["journal_id", "id"], name="call_journal", condition=Q(journal_id__isnull=False)),
             models.Index(fields=["due_at"], name="call_open", condition=Q(due_at__isnull=False)),
         ]
         constraints = [

@@ -48,6 +48,9 @@ class Request:
         """By its lower-case name; empty if absent."""
         return self._headers.get(name, b"").decode("latin-1")
 
+    def repeats_a_header(self) -> bool:
+        return len(self._headers) < len(self.scope["headers"])
+
     async def read(self) -> bytes:
         if self._raw is None:
             chunks, size, more = [], 0, True
@@ -62,10 +65,10 @@ class Request:
             self._raw = b"".join(chunks)
         return self._raw
 
-    def idempotency_key(self) -> str:
-        key = self.header(b"idempotency-key")
+    def idempotency_key(self, name: bytes = b"idempotency-key") -> str:
+        key = self.header(name)
         if len(key) > 255:
-            raise InvalidRequest("Idempotency-Key is longer than the limit of 255 characters.")
+            raise InvalidRequest(f"{name.decode().title()} is longer than the limit of 255 characters.")
         return key
 
 

@@ -1,0 +1,115 @@
+"""The second half of the pipeline, for a call that is authorised and valid: admit, send, trim.
+
+The web process runs it for a caller who waits, and a worker for a queued call.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from gateway import admission, credentials, replies, reply_cache, slots, spending
+from gateway.models import Call
+from gateway.outcomes import CallFailed, Status
+from gateway.sending import Sending
+from reach_core import backoff, outbound
+from registry import lookups
+from registry.models import Tenant, Tool
+
+_ERROR_TOKENS = 500
+
+
+def owner_of(call: Call) -> str:
+    """Whose share of the store the rest of a trimmed reply takes."""
+    return str(call.tenant_id)
+
+
+@dataclass(slots=True)
+class Execution:
+    call: Call
+    tool: Tool
+    tenant: Tenant
+    request: outbound.Request | None
+    max_tokens: int | None = None
+    before_sending: Callable[[], Awaitable[None]] | None = None
+    sent: bool = False
+    auth: credentials.Auth | None = None
+    reply: outbound.Reply | None = None
+
+    async def run(self) -> None:
+        """Fill in the call's result, or raise CallFailed."""
+        call, tool = self.call, self.tool
+        key = await reply_cache.key_of(tool, call) if tool.cache_seconds and tool.is_idempotent else None
+        kept = await reply_cache.find(key) if key else None
+        if kept and kept.age < tool.cache_seconds:
+            return await self._present(kept.body, kept.content_type, f"Cached {kept.age:.0f} s ago.")
+        try:
+            reply = self.reply = await self._fetch()
+        except CallFailed as failure:
+            if not kept or failure.status != Status.CIRCUIT_OPEN:
+                raise
+            warning = f"This reply is stale: the tool is failing, so it is one cached {kept.age:.0f} s ago."
+            return await self._present(kept.body, kept.content_type, warning)
+        except credentials.CredentialError as error:
+            raise CallFailed(Status.UNAVAILABLE, error.message, code=error.code, retry_after=error.retry_after) from None
+        call.upstream_status = reply.status
+        content_type = reply.headers.get("Content-Type", "")
+        if not 200 <= reply.status < 300:
+            raise await self._refusal(reply, content_type)
+        await self._present(reply.body, content_type)
+        if key:
+            await reply_cache.keep(key, tool, call.tenant_id, reply.body, content_type)
+        return None
+
+    async def _fetch(self) -> outbound.Reply:
+        call, tool, tenant = self.call, self.tool, self.tenant
+        share = (await lookups.tool_limits()).get((tenant.pk, tool.pk))
+        auth = await credentials.resolve(tenant.pk, tool.credential, seconds=tool.timeout_ms / 1000)
+        sending = Sending(tool, call, self.request, auth)
+        probe = await admission.admit(tool, tenant, share)
+        slot = charge = None
+        try:
+            slot = await slots.take(tool)
+            charge = await spending.reserve(tool, tenant, share)
+            if self.before_sending:
+                await self.before_sending()
+            return await sending.reply()
+        finally:
+            self.sent, self.auth, call.tries = sending.sent, sending.auth, sending.tries
+            if slot:
+                slot.release()
+            if charge:
+                call.cost_micros = charge.micros if sending.sent else 0
+                spending.settle(charge, sent=sending.sent)
+            await admission.report(tool, tenant, sending, probe=probe)
+
+    async def _present(self, body: bytes, content_type: str, warning: str = "") -> None:
+        call = self.call
+        try:
+            shown = await replies.present(
+                self.tool,
+                body,
+                content_type,
+                call_id=call.pk,
+                owner=owner_of(call),
+                select=call.select,
+                max_tokens=self.max_tokens,
+            )
+        except replies.BadReply as error:
+            note = " The request did reach the tool." if call.write else ""
+            raise CallFailed(Status.UPSTREAM_ERROR, error.message + note, code=error.code) from None
+        call.status, call.data, call.trimmed, call.summary = "ok", shown.data, shown.trimmed, shown.summary
+        call.warnings = [warning, *shown.warnings] if warning else shown.warnings
+        call.tokens, call.tokens_before = shown.tokens, shown.tokens_before
+
+    async def _refusal(self, reply: outbound.Reply, content_type: str) -> CallFailed:
+        if reply.status < 400:
+            message = f"The tool answered {reply.status}, a redirect that is not followed. Its endpoint may have moved."
+            return CallFailed(Status.UPSTREAM_ERROR, message, code="redirected", details={"status": reply.status})
+        budget = min(_ERROR_TOKENS, self.max_tokens or _ERROR_TOKENS)
+        reason = await replies.present_error(self.tool, reply.body, content_type, max_tokens=budget)
+        self.call.tokens = self.call.tokens_before = reason.tokens
+        return CallFailed(
+            Status.UPSTREAM_ERROR,
+            f"The tool answered {reply.status}: {reason.summary}",
+            details={"status": reply.status, "body": reason.data},
+            retry_after=backoff.retry_after(reply.headers.get("Retry-After")),
+        )

@@ -1,0 +1,80 @@
+"""Recording calls after the fact, and finding them again."""
+
+import asyncio
+import hashlib
+from collections import Counter
+from datetime import timedelta
+from uuid import UUID
+
+from django.db.models import Q
+from django.utils import timezone
+
+from dispatch.callers import Caller
+from gateway import stats
+from gateway.models import Call, RefusedValue
+from reach_core import db, hints, jsonio, rows
+from reach_core.batching import WriteBehind
+from reach_core.errors import NotFound
+from reach_core.ids import first_id_at
+
+_MAX_REFUSED_VALUES = 200  # For each tool.
+
+
+def _insert(calls: list[Call]) -> None:
+    rows.insert(calls, ignore_conflicts=True)
+    stats.add(calls)
+
+
+_log = WriteBehind(_insert)
+log = _log.post
+flush = _log.flush
+# Counts a call whose row the journal has already written.
+count = WriteBehind(stats.add).post
+
+
+def _count_refused(refused: list[tuple[int, str, str]]) -> None:
+    now = timezone.now()
+    counts = Counter((tool_id, argument[:200], value[:200]) for tool_id, argument, value in refused)
+    keys = {key: hashlib.sha256(jsonio.dumps(key)).hexdigest() for key in counts}
+    stored = rows.locked([RefusedValue(pk, *key, 0, now) for key, pk in keys.items()])
+    for key, pk in keys.items():
+        stored[pk].count += counts[key]
+        stored[pk].last_seen_at = now
+    rows.update(list(stored.values()), ["count", "last_seen_at"])
+    for tool_id in {key[0] for key in counts}:
+        ranked = RefusedValue.objects.filter(tool=tool_id).order_by("-count", "-last_seen_at")
+        RefusedValue.objects.filter(pk__in=ranked.values("pk")[_MAX_REFUSED_VALUES:]).delete()
+
+
+count_refused = WriteBehind(_count_refused).post
+
+
+def visible_to(caller: Caller) -> Q:
+    """A tenant sees all its calls, a lease its task's, and an agent's key those it made outside any task."""
+    own = Q(tenant=caller.tenant)
+    if caller.task:
+        return own & Q(journal_id=caller.task.journal_id)
+    return own & Q(agent=caller.agent, task=None) if caller.agent else own
+
+
+async def find(call_id: UUID, visible: Q | None = None, wait: float = 0) -> Call:
+    """The call, once it has ended or `wait` seconds have passed."""
+    await flush()
+    read = Call.objects.filter(visible or Q(), pk=call_id).first
+    with hints.Watch(f"call:{call_id}", seconds=wait, every=2) as looks:
+        async for _ in looks:
+            call = await db.run(read)
+            # Another process may be about to write its row.
+            while call is None and _is_new(call_id):
+                await asyncio.sleep(0.1)
+                call = await db.run(read)
+            if call is None or call.status not in Call.OPEN:
+                break
+    if call is None:
+        raise NotFound(f"There is no call `{call_id}`.")
+    return call
+
+
+def _is_new(call_id: UUID) -> bool:
+    now, second = timezone.now(), timedelta(seconds=1)
+    return first_id_at(now - second) <= call_id <= first_id_at(now + second)

@@ -1,0 +1,51 @@
+"""Replies of idempotent tools, reused within one tenant."""
+
+import contextlib
+import hashlib
+import time
+
+import msgspec
+from redis import RedisError
+
+from gateway.models import Call
+from gateway.replies import store
+from reach_core import jsonio
+from registry import lookups
+from registry.models import Tool
+from registry.models.tools import per_instance
+
+_STALE_SECONDS = 3600  # How long after it expires a reply can stand in for a tool whose breaker is open.
+
+
+class Kept(msgspec.Struct, array_like=True):
+    stored_at: float
+    content_type: str
+    body: bytes
+
+    @property
+    def age(self) -> float:
+        return time.time() - self.stored_at
+
+
+@per_instance
+def _definition(tool: Tool) -> str:
+    return hashlib.sha256(jsonio.dumps([getattr(tool, f.attname) for f in Tool._meta.concrete_fields])).hexdigest()
+
+
+async def key_of(tool: Tool, call: Call) -> str:
+    """It changes with the tool and with the credential, which may now be another account's."""
+    credential = await lookups.credential(call.tenant_id, tool.credential) if tool.credential else None
+    account = credential and [field.value_to_string(credential) for field in credential._meta.concrete_fields]
+    parts = jsonio.dumps((_definition(tool), account, call.final_arguments), sort_keys=True)
+    return f"reach:cache:{call.tenant_id}:{hashlib.sha256(parts).hexdigest()}"
+
+
+async def find(key: str) -> Kept | None:
+    stored = await store.get(key)
+    return None if stored is None else msgspec.msgpack.decode(stored, type=Kept)
+
+
+async def keep(key: str, tool: Tool, tenant_id: int, body: bytes, content_type: str) -> None:
+    value = msgspec.msgpack.encode(Kept(time.time(), content_type.encode(errors="replace").decode(), body))
+    with contextlib.suppress(RedisError):
+        await store.put(str(tenant_id), key, value, tool.cache_seconds + _STALE_SECONDS)

@@ -1,0 +1,89 @@
+"""Cost quotas. They are kept in the database, because spent money must outlast Redis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+from django.utils import timezone
+
+from gateway.models import Spend
+from gateway.outcomes import CallFailed, Status
+from reach_core import rows
+from reach_core.batching import WriteBehind, shared_commits
+from registry.models import Tenant, Tool, ToolLimit
+
+_MICROS = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    tenant_id: int
+    tool_id: int
+    month: date
+    micros: int
+    tenant_quota: Decimal | None = None
+    tool_quota: Decimal | None = None
+
+    @property
+    def is_limited(self) -> bool:
+        return self.tenant_quota is not None or self.tool_quota is not None
+
+    def totals(self) -> list[Spend]:
+        return [
+            Spend(f"{self.month}:{self.tenant_id}:{tool_id or 0}", self.tenant_id, tool_id, self.month)
+            for tool_id in (None, self.tool_id)
+        ]
+
+
+def this_month() -> date:
+    return timezone.now().date().replace(day=1)
+
+
+def spent_this_month() -> dict[tuple[int, int | None], Decimal]:
+    """(tenant, tool) -> cost, where a tool of None is the tenant's total."""
+    found = Spend.objects.filter(month=this_month()).values_list("tenant", "tool", "micros")
+    return {(tenant, tool): Decimal(micros) / _MICROS for tenant, tool, micros in found}
+
+
+async def reserve(tool: Tool, tenant: Tenant, share: ToolLimit | None) -> Charge | None:
+    """Under a quota, the cost is committed before the call goes out. `settle` must follow."""
+    if not tool.cost:
+        return None
+    quotas = tenant.cost_per_month, share.cost_per_month if share else None
+    charge = Charge(tenant.pk, tool.pk, this_month(), int(tool.cost * _MICROS), *quotas)
+    if charge.is_limited:
+        await _reservations.submit(charge)
+    return charge
+
+
+def settle(charge: Charge, *, sent: bool) -> None:
+    """Give back the reservation of a call that never left, or record the cost of one that needed none."""
+    if sent != charge.is_limited:
+        _later.post(Charge(charge.tenant_id, charge.tool_id, charge.month, charge.micros * (1 if sent else -1)))
+
+
+def _apply(charges: list[Charge]) -> Sequence[CallFailed | None]:
+    wanted = {charge: charge.totals() for charge in set(charges)}
+    totals = rows.locked([total for pair in wanted.values() for total in pair])
+    outcomes = [_add(charge, *[totals[total.pk] for total in wanted[charge]]) for charge in charges]
+    rows.update(list(totals.values()), ["micros"])
+    return outcomes
+
+
+def _add(charge: Charge, tenant_total: Spend, tool_total: Spend) -> CallFailed | None:
+    for total, quota, what in ((tenant_total, charge.tenant_quota, ""), (tool_total, charge.tool_quota, " for this tool")):
+        if quota is not None and total.micros + charge.micros > quota * _MICROS:
+            renewal = (charge.month + timedelta(days=31)).replace(day=1)
+            return CallFailed(
+                Status.QUOTA_EXCEEDED,
+                f"The tenant's monthly cost quota of {quota.normalize():f}{what} is used up. It renews on {renewal}.",
+                retry_after=(datetime(renewal.year, renewal.month, 1, tzinfo=UTC) - timezone.now()).total_seconds(),
+            )
+    tenant_total.micros += charge.micros
+    tool_total.micros += charge.micros
+    return None
+
+
+_reservations = shared_commits(_apply)
+_later = WriteBehind(_apply)

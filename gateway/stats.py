@@ -1,0 +1,62 @@
+"""Per-minute totals and latency percentiles."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from gateway.models import Call, ToolMinute
+from reach_core import rows
+
+_TOTALS = ("calls", "errors", "tokens", "tokens_before")
+
+
+def _rounded(ms: int) -> str:
+    """Up to the next of about eight steps per doubling, which keeps a minute's histogram small."""
+    step = 1 << max(0, ms.bit_length() - 4)
+    return str(-(-ms // step) * step)
+
+
+def add(calls: list[Call]) -> None:
+    """Count finished calls, in the caller's transaction."""
+    groups: dict[tuple[int | None, int], list[Call]] = defaultdict(list)
+    for call in calls:
+        minute = int(call.created_at.timestamp()) // 60
+        for tool_id in {call.tool_id, None}:
+            groups[tool_id, minute].append(call)
+    stored = rows.locked(
+        [
+            ToolMinute(f"{minute}:{tool_id or 0}", tool_id, group[0].created_at.replace(second=0, microsecond=0))
+            for (tool_id, minute), group in groups.items()
+        ]
+    )
+    for (tool_id, minute), group in groups.items():
+        row = stored[f"{minute}:{tool_id or 0}"]
+        row.calls += len(group)
+        row.errors += sum(call.error is not None for call in group)
+        row.tokens += sum(call.tokens for call in group)
+        row.tokens_before += sum(call.tokens_before for call in group)
+        row.latencies = Counter(row.latencies) + Counter(_rounded(call.duration_ms) for call in group if call.tries)
+    rows.update(list(stored.values()), [*_TOTALS, "latencies"])
+
+
+def minutes(since: datetime, tool_id: int | None = None) -> QuerySet[ToolMinute]:
+    """One tool's minutes or, with no tool, those of all calls. A minute without calls has no row."""
+    return ToolMinute.objects.filter(tool=tool_id, minute__gte=since.replace(second=0, microsecond=0)).order_by("minute")
+
+
+def percentiles(of: Iterable[ToolMinute]) -> dict[int, int]:
+    """{50: ms, 95: ms, 99: ms} over the calls that were sent, failed ones included; empty if there are none."""
+    counts: Counter[str] = Counter()
+    for minute in of:
+        counts.update(minute.latencies)
+    found: dict[int, int] = {}
+    seen, total = 0, counts.total()
+    for ms in sorted(counts, key=int):
+        seen += counts[ms]
+        for rank in (50, 95, 99):
+            if seen >= math.ceil(total * rank / 100):
+                found.setdefault(rank, int(ms))
+    return found
