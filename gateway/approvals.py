@@ -41,7 +41,9 @@ def settle(call_id: UUID, *, by: str, took_effect: bool, data: Any = None) -> Ca
         call.summary = "An operator confirmed that this call took effect. Its reply was lost."
         call.warnings = [call.summary]
     else:
-        CallFailed(Status.UPSTREAM_ERROR, "An operator found that this call took no effect.", code="no_effect").end(call)
+        CallFailed(Status.UPSTREAM_ERROR, "An operator found that this call took no effect.", code="no_effect").end(
+            call
+        )
     journal.close(call, sent=took_effect)
     journal.save([call])
     return call

@@ -34,7 +34,7 @@ def claim(most: int) -> tuple[list[Call], float | None]:
             journal.close(call, sent=call.running and call.write)
             ended.append(call)
         else:
-            call.running, call.due_at = True, journal.lost_at(lookups.tool.sync(call.tool_id))
+            call.running, call.due_at = True, journal.lost_at(lookups.tool.sync(call.tool_id or 0))
             taken.append(call)
     rows.update(taken, ["running", "due_at"])
     journal.save(ended)

@@ -36,4 +36,6 @@ def reset(tool_id: int) -> None:
     """Close the tool's breakers, for every tenant."""
     scopes = {str(tool_id)} | {f"{tool_id}:{b.tenant_id}" for b in open_breakers(tool_id) if b.tenant_id}
     with redis.sync_client().pipeline() as pipeline:
-        pipeline.delete(*[f"reach:health:{scope}" for scope in scopes]).hdel(_OPEN, *scopes).execute()
+        pipeline.delete(*[f"reach:health:{scope}" for scope in scopes])
+        pipeline.hdel(_OPEN, *scopes)
+        pipeline.execute()

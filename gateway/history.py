@@ -36,7 +36,12 @@ def _count_refused(refused: list[tuple[int, str, str]]) -> None:
     now = timezone.now()
     counts = Counter((tool_id, argument[:200], value[:200]) for tool_id, argument, value in refused)
     keys = {key: hashlib.sha256(jsonio.dumps(key)).hexdigest() for key in counts}
-    stored = rows.locked([RefusedValue(pk, *key, 0, now) for key, pk in keys.items()])
+    stored = rows.locked(
+        [
+            RefusedValue(id=pk, tool_id=key[0], argument=key[1], value=key[2], last_seen_at=now)
+            for key, pk in keys.items()
+        ]
+    )
     for key, pk in keys.items():
         stored[pk].count += counts[key]
         stored[pk].last_seen_at = now

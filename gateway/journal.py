@@ -78,7 +78,9 @@ def _held(leases: list[Lease]) -> set[Lease]:
     """Those that are live. The locks keep them so until the commit."""
     if not leases:
         return set()
-    locked = Task.objects.select_for_update(no_key=True).filter(pk__in={lease.task_id for lease in leases}).order_by("pk")
+    locked = (
+        Task.objects.select_for_update(no_key=True).filter(pk__in={lease.task_id for lease in leases}).order_by("pk")
+    )
     tasks = {task.pk: task for task in locked.only("state", "attempt")}
     return {lease for lease in leases if lease.task_id in tasks and lease.holds(tasks[lease.task_id])}
 

@@ -54,7 +54,7 @@ def outcome_unknown(why: str) -> CallFailed:
 def budget_exceeded() -> CallFailed:
     return CallFailed(
         Status.BUDGET_EXCEEDED,
-        "The task's token budget is spent. Finish with what you have, or win budget back with a digest or a checkpoint.",
+        "The task's token budget is spent. Finish with what you have, or win budget back with a digest or checkpoint.",
     )
 
 

@@ -46,7 +46,9 @@ class CallRequest:
     @classmethod
     def by(cls, caller: Caller, tool_name: str, arguments: Any, entry: str, request: Request) -> "CallRequest":
         trace = request.header(b"traceparent")
-        return cls(caller.tenant, tool_name, arguments, entry, caller.agent, caller.lease, caller.task, traceparent=trace)
+        return cls(
+            caller.tenant, tool_name, arguments, entry, caller.agent, caller.lease, caller.task, traceparent=trace
+        )
 
 
 class Pipeline:
@@ -77,7 +79,7 @@ class Pipeline:
         )
 
     async def run(self) -> CallReply:
-        """A refusal or a failure is a reply too. Raises only for a bad request, a lost lease or a store that is down."""
+        """A refusal or a failure is a reply too. Only a bad request, a lost lease or a dead store raises."""
         if self.asked.select is not None:
             replies.check_select(self.asked.select)
         try:

@@ -30,8 +30,9 @@ class Charge:
         return self.tenant_quota is not None or self.tool_quota is not None
 
     def totals(self) -> list[Spend]:
+        month, tenant_id = self.month, self.tenant_id
         return [
-            Spend(f"{self.month}:{self.tenant_id}:{tool_id or 0}", self.tenant_id, tool_id, self.month)
+            Spend(id=f"{month}:{tenant_id}:{tool_id or 0}", tenant_id=tenant_id, tool_id=tool_id, month=month)
             for tool_id in (None, self.tool_id)
         ]
 
@@ -72,7 +73,10 @@ def _apply(charges: list[Charge]) -> Sequence[CallFailed | None]:
 
 
 def _add(charge: Charge, tenant_total: Spend, tool_total: Spend) -> CallFailed | None:
-    for total, quota, what in ((tenant_total, charge.tenant_quota, ""), (tool_total, charge.tool_quota, " for this tool")):
+    for total, quota, what in (
+        (tenant_total, charge.tenant_quota, ""),
+        (tool_total, charge.tool_quota, " for this tool"),
+    ):
         if quota is not None and total.micros + charge.micros > quota * _MICROS:
             renewal = (charge.month + timedelta(days=31)).replace(day=1)
             return CallFailed(

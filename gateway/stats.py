@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 
 from django.db.models import QuerySet
 
@@ -28,8 +28,8 @@ def add(calls: list[Call]) -> None:
             groups[tool_id, minute].append(call)
     stored = rows.locked(
         [
-            ToolMinute(f"{minute}:{tool_id or 0}", tool_id, group[0].created_at.replace(second=0, microsecond=0))
-            for (tool_id, minute), group in groups.items()
+            ToolMinute(id=f"{minute}:{tool_id or 0}", tool_id=tool_id, minute=datetime.fromtimestamp(minute * 60, UTC))
+            for tool_id, minute in groups
         ]
     )
     for (tool_id, minute), group in groups.items():
@@ -44,7 +44,9 @@ def add(calls: list[Call]) -> None:
 
 def minutes(since: datetime, tool_id: int | None = None) -> QuerySet[ToolMinute]:
     """One tool's minutes or, with no tool, those of all calls. A minute without calls has no row."""
-    return ToolMinute.objects.filter(tool=tool_id, minute__gte=since.replace(second=0, microsecond=0)).order_by("minute")
+    return ToolMinute.objects.filter(tool=tool_id, minute__gte=since.replace(second=0, microsecond=0)).order_by(
+        "minute"
+    )
 
 
 def percentiles(of: Iterable[ToolMinute]) -> dict[int, int]:

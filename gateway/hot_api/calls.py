@@ -49,7 +49,7 @@ async def call_a_tool(request: Request, caller: Caller, name: str, body: CallBod
     asked.select, asked.background, asked.session_id = body.select or None, body.background, body.session_id
     asked.idempotency_key, asked.retry_key = request.idempotency_key(), request.idempotency_key(b"retry-key")
     reply = await call_tool(asked)
-    return Response(reply, HTTP_STATUS[reply.status], reply.error and retry_headers(reply.retry_after))
+    return Response(reply, HTTP_STATUS[reply.status], retry_headers(reply.retry_after))
 
 
 @hot("GET", "/api/v1/calls/{id}", tokens=(TENANT, AGENT, LEASE), replies={200: CallReply}, tag="calls", waits=True)

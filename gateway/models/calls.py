@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -98,5 +100,5 @@ class Call(models.Model):
         return f"{self.tool_name} {self.id}"
 
     @property
-    def final_arguments(self) -> dict:
+    def final_arguments(self) -> Any:
         return self.arguments if self.prepared is None else self.prepared

@@ -38,7 +38,9 @@ def play(db, clock):
         await admission.report(tool, tenant, how, probe=probe)
         return "sent"
 
-    return lambda tenant, count=1, failed=False, ms=1: Counter(runtime.run(one(tenant, failed, ms)) for _ in range(count))
+    return lambda tenant, count=1, failed=False, ms=1: Counter(
+        runtime.run(one(tenant, failed, ms)) for _ in range(count)
+    )
 
 
 def test_breaker_opens_and_closes_after_a_probe(play, tenant, clock):
@@ -101,7 +103,9 @@ def test_exactly_five_of_twenty_pass_a_limit_of_five(api, caller, tenant, make_t
     tool = make_tool({}, cost=1, calls_per_minute=five("tool rate"))
     tenant.tool_calls_per_minute, tenant.cost_per_month = five("tenant rate"), five("tenant cost")
     tenant.save()
-    ToolLimit.objects.create(tenant=tenant, tool=tool, calls_per_minute=five("share rate"), cost_per_month=five("share cost"))
+    ToolLimit.objects.create(
+        tenant=tenant, tool=tool, calls_per_minute=five("share rate"), cost_per_month=five("share cost")
+    )
     refused = [reply for reply in in_parallel(api(caller), 20) if reply.status_code == 429]
     assert (len(upstream.seen), len(refused)) == (5, 15)
     assert all(int(reply.headers["Retry-After"]) > 0 for reply in refused)
@@ -128,8 +132,7 @@ def test_full_tool_refuses_while_its_neighbour_answers(api, caller, make_tool, u
     release = threading.Event()
 
     async def hang(request):
-        while not release.is_set():
-            await asyncio.sleep(0.02)
+        await asyncio.to_thread(release.wait, 30)
         return {}
 
     make_tool(hang, max_concurrency=2)
@@ -144,7 +147,9 @@ def test_full_tool_refuses_while_its_neighbour_answers(api, caller, make_tool, u
     assert [reply.status_code for reply in hung.result()] == [200, 200]
 
 
-def test_cache_is_per_tenant_and_serves_stale_while_the_breaker_is_open(api, caller, outsider, make_tool, upstream, clock):
+def test_cache_is_per_tenant_and_serves_stale_while_the_breaker_is_open(
+    api, caller, outsider, make_tool, upstream, clock
+):
     make_tool({"n": 1}, cache_seconds=60, breaker_failures=1)
     client = api(caller)
     call(client)
