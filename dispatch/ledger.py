@@ -191,7 +191,8 @@ class Ledger:
         self.set_timer(task, timer)
 
     def _end_attempt(self, task: Task, outcome: str, error: Problem | None, stopped: bool) -> None:
-        attempt = Attempt(
+        attempt = sql.build(
+            Attempt,
             task_id=task.id,
             number=task.attempt,
             agent_name=task.agent_name,
@@ -211,7 +212,9 @@ class Ledger:
     def _record(self, task: Task, kind: str, data: Any) -> None:
         task.last_seq += 1
         self._changed[task.id] = task
-        self._events.append(Event(task=task, seq=task.last_seq, type=kind, data=data, created_at=self.now))
+        event = sql.build(Event, task_id=task.id, seq=task.last_seq, type=kind, data=data, created_at=self.now)
+        event._state.fields_cache = {"task": task}
+        self._events.append(event)
 
     def flush(self) -> None:
         """Write the tasks, so that the next query sees them."""

@@ -19,6 +19,7 @@ from dispatch.routing.plans import agents_of, plan_for
 from dispatch.signals import callback_checks
 from reach_core import jsonio, tracing
 from reach_core.errors import InvalidRequest, ReachError, TooManyRequests, Unprocessable
+from reach_core.ids import new_id
 from reach_core.shapes import Label, Shape, did_you_mean
 from registry import cache, lookups
 from registry.models import Tenant
@@ -171,7 +172,9 @@ def _draft(ledger: Ledger, submission: Submission, parent: Task | None, key: str
     if not _has_agent(submission):
         raise _no_agent(submission)
     request = submission.request
-    task = Task(
+    task = sql.build(
+        Task,
+        id=new_id(),
         tenant_id=submission.tenant.pk,
         skills=list(dict.fromkeys(request.skills)),
         input=request.input,
