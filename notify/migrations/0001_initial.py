@@ -413,6 +413,26 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="PushConfig",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(help_text="Its id, in A2A's terms.", max_length=200)),
+                ("url", reach_core.fields.SecretField()),
+                ("token", reach_core.fields.SecretField(blank=True)),
+                ("scheme", models.CharField(blank=True, max_length=200)),
+                ("credentials", reach_core.fields.SecretField(blank=True)),
+                (
+                    "task",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="push_configs",
+                        to="dispatch.task",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Alert",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -510,5 +530,9 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="inbox",
             constraint=models.UniqueConstraint(fields=("tenant", "user_id"), name="inbox_per_user"),
+        ),
+        migrations.AddConstraint(
+            model_name="pushconfig",
+            constraint=models.UniqueConstraint(fields=("task", "name"), name="push_config_name_per_task"),
         ),
     ]

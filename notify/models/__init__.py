@@ -3,6 +3,7 @@ from notify.models.bots import Bot, ChatMessage
 from notify.models.deliveries import Delivery, DeliveryAttempt
 from notify.models.endpoints import CallbackSecret, Endpoint
 from notify.models.inboxes import Inbox, InboxMessage
+from notify.models.push_configs import PushConfig
 
 __all__ = [
     "Alert",
@@ -14,4 +15,5 @@ __all__ = [
     "Endpoint",
     "Inbox",
     "InboxMessage",
+    "PushConfig",
 ]

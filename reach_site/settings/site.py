@@ -65,6 +65,7 @@ REACH_MAX_JSON_DEPTH = 128
 INSTALLED_APPS = [
     *CONSOLE_APPS,
     "reach_site",
+    "reach_site.a2a",
     "notify",
     "gateway",
     "dispatch",
