@@ -1,6 +1,7 @@
 """How values look on a page. Everything here escapes what it is given."""
 
 import json
+import re
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -9,20 +10,22 @@ from django.contrib.admin.utils import quote
 from django.db import models
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 
 register = template.Library()
 
 NOTHING = "–"
 _TONES = {
-    "good": "ok succeeded delivered active online enabled closed approved created connected",
+    "good": "ok ready succeeded delivered active online enabled closed approved created connected",
     "busy": "running dispatched sending changed",
     "warn": "awaiting_approval outcome_unknown draining half_open probing retrying rate_limited quota_exceeded "
-    "budget_exceeded invalid_arguments denied held needs_reconnecting not_connected throttled",
+    "budget_exceeded invalid_arguments denied held incomplete needs_reconnecting not_connected throttled",
     "bad": "failed upstream_error timeout circuit_open unavailable offline open revoked expired deleted lost "
     "rejected failing",
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.split()}
+_TEXT = r'(?:[^"\\]|\\[^u]|\\u\w{4})*'
+_GIST = re.compile(rf'(?:\{{"code":"[^"]*","message":|\{{"\w+":(?="{_TEXT}(?:"\}}|\\\w*)?$))?"({_TEXT})')
 
 
 @register.filter
@@ -138,3 +141,30 @@ def admin_url(row: models.Model, page: str = "show") -> str:
 @register.filter
 def link(row: models.Model | None, otherwise: str = NOTHING) -> str:
     return format_html('<a class="link" href="{}">{}</a>', admin_url(row), row) if row else otherwise
+
+
+@register.filter
+def gist(start: str | None) -> str:
+    """What a person would read in the start of some JSON: an error's message, or its one text, or all of it."""
+    text = _GIST.match(start or "")
+    return brief(json.loads(f'"{text[1]}"') if text else start or "", 200)
+
+
+@register.simple_tag
+def tags(words: list[str], limit: int = 50) -> str:
+    shown = [*words[:limit], f"+{len(words) - limit}"] if len(words) > limit else words
+    return format_html_join(" ", '<span class="tag">{}</span>', zip(shown)) or NOTHING
+
+
+@register.simple_tag
+def share(used: Any, limit: Any, style: str = "number") -> str:
+    """Use against a limit, with a bar."""
+    show = money if style == "money" else number
+    if limit is None:
+        return show(used)
+    return format_html('<span class="share">{} <span class="subtle">of {}</span>{}</span>', show(used), show(limit), meter(used, limit))
+
+
+@register.filter
+def until(start: datetime | None, end: datetime | None) -> timedelta | None:
+    return end - start if start and end else None

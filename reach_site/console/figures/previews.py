@@ -1,0 +1,28 @@
+"""Tasks and calls for tables. Their inputs and replies can be megabytes, so only the start of one is read."""
+
+from typing import Any
+
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Substr
+
+from dispatch.models import Task
+from gateway.models import Call
+
+_TASK_FIELDS = "tenant state skills agent_name attempt session_id user_id created_at started_at finished_at".split()
+_CALL_FIELDS = (
+    "tenant tool_name agent_name task attempt status summary tokens tokens_before duration_ms session_id replay_of "
+    "created_at"
+).split()
+
+
+def start_of(field: str) -> Substr:
+    """The start of a JSON column's text, for the `gist` filter."""
+    return Substr(field, 1, 300, output_field=TextField())
+
+
+def tasks() -> QuerySet[Any]:
+    return Task.objects.only(*_TASK_FIELDS).annotate(input_start=start_of("input"), error_start=start_of("error"))
+
+
+def calls() -> QuerySet[Any]:
+    return Call.objects.only(*_CALL_FIELDS)
