@@ -1,6 +1,7 @@
-"""Pages of a long table, newest first, by primary key: no count and no offset, so the last page is as quick as the first."""
+"""Pages of a long table, newest first, by primary key. With no count or offset, every page is as quick."""
 
 import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,9 +19,12 @@ class Page:
     is_first: bool
 
 
+def before(query: Mapping[str, Any], rows: QuerySet[Any]) -> QuerySet[Any]:
+    with contextlib.suppress(KeyError, ValidationError, ValueError):
+        return rows.filter(pk__lt=query["before"])
+    return rows
+
+
 def newest(request: HttpRequest, rows: QuerySet[Any], size: int = PAGE_SIZE) -> Page:
-    if before := request.GET.get("before"):
-        with contextlib.suppress(ValidationError, ValueError):
-            rows = rows.filter(pk__lt=before)
-    found = list(rows.order_by("-pk")[: size + 1])
-    return Page(found[:size], found[size - 1].pk if len(found) > size else None, not before)
+    found = list(before(request.GET, rows).order_by("-pk")[: size + 1])
+    return Page(found[:size], found[size - 1].pk if len(found) > size else None, "before" not in request.GET)

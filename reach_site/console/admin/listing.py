@@ -11,6 +11,7 @@ from django.utils.text import capfirst
 
 from reach_site.console import paging
 from reach_site.console.admin.base import RowPages
+from reach_site.console.figures import previews
 from reach_site.console.site import site
 from registry.models import Tenant
 
@@ -38,7 +39,13 @@ class Filters(forms.Form):
     def apply(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         if not self.is_valid():
             return rows.none()
-        return rows.filter(**{name: value for name, value in self.cleaned_data.items() if value})
+        for name, value in self.cleaned_data.items():
+            if value:
+                rows = self.narrow(rows, name, value)
+        return rows
+
+    def narrow(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
+        return previews.having(rows, name, value) if name in ("session_id", "user_id") else rows.filter(**{name: value})
 
 
 class HistoryAdmin(RowPages):

@@ -26,3 +26,8 @@ def tasks() -> QuerySet[Any]:
 
 def calls() -> QuerySet[Any]:
     return Call.objects.only(*_CALL_FIELDS)
+
+
+def having(rows: QuerySet[Any], field: str, value: str) -> QuerySet[Any]:
+    """An index that leaves out empty values is used only by a query that says so too."""
+    return rows.filter(**{field: value, f"{field}__gt": ""})

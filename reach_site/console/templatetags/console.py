@@ -168,3 +168,14 @@ def share(used: Any, limit: Any, style: str = "number") -> str:
 @register.filter
 def until(start: datetime | None, end: datetime | None) -> timedelta | None:
     return end - start if start and end else None
+
+
+@register.filter
+def percent(value: float | None) -> str:
+    return NOTHING if value is None or value == "" else f"{value:.1f}".removesuffix(".0") + "%"
+
+
+@register.filter
+def literal(value: Any) -> str:
+    """As JSON, so that "5" and 5 differ."""
+    return brief(json.dumps(value, ensure_ascii=False))

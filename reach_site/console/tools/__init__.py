@@ -1,0 +1,1 @@
+"""The tools' workbench: trying one, previewing its trim rules, adopting synonyms and importing."""
