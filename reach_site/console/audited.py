@@ -5,14 +5,16 @@ from collections.abc import Callable
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 
+from notify.models import Bot, Endpoint
 from registry import audit
-from registry.models import Agent, Change, Credential, Key, Tenant, Tool, ToolLimit
+from registry.models import Agent, Change, Credential, Key, Route, RouteTarget, Tenant, Tool, ToolLimit
 
 
 def watch_all() -> None:
-    for model in (Tenant, Agent, Credential, ToolLimit):
+    for model in (Tenant, Agent, Credential, ToolLimit, Route, RouteTarget, Bot):
         audit.watch(model)
     audit.watch(Tool, restorable=True)
+    audit.watch(Endpoint, also=["hidden_url"])
     audit.watch(Key, also=["revoked_at"])
     audit.watch(User, ignore=["last_login", "date_joined"], hidden=["password"])
 

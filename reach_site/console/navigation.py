@@ -18,6 +18,7 @@ _GROUPS = {
     ],
     "Registry": [
         ("Tools", "construction", "/admin/registry/tool/", None),
+        ("MCP servers", "dns", "/admin/gateway/mcpserver/", None),
         ("Agents", "smart_toy", "/admin/registry/agent/", None),
         ("Routes", "alt_route", "/admin/dispatch/route/", None),
         ("Endpoints", "webhook", "/admin/notify/endpoint/", None),

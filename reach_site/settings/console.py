@@ -61,6 +61,9 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
+# An import's preview has a box for each of up to 20,000 operations.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_100
+
 AUTHENTICATION_BACKENDS = ["reach_site.console.signin.roles.RoleBackend"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},

@@ -9,7 +9,7 @@ from django.urls import reverse
 from redis import RedisError
 
 from gateway import breaker
-from gateway.models import Call
+from gateway.models import Call, McpServer
 from notify.models import Alert, Endpoint
 from reach_site.console.figures.load import AgentLoad
 from reach_site.console.templatetags.console import admin_url
@@ -29,7 +29,7 @@ class Problem:
 
 
 def find(agents: list[AgentLoad]) -> list[Problem]:
-    found = [*_alerts(), *_breakers(), *_offline(agents), *_endpoints(), *_credentials(), *_decisions()]
+    found = [*_alerts(), *_breakers(), *_offline(agents), *_mcp_servers(), *_endpoints(), *_credentials(), *_decisions()]
     return sorted(found, key=lambda problem: problem.tone != "bad")
 
 
@@ -53,6 +53,12 @@ def _offline(agents: list[AgentLoad]) -> Iterator[Problem]:
     for load in agents:
         if load.state == "offline":
             yield Problem("bad", "smart_toy", f"{load.agent} is offline", "No instance sends heartbeats.", admin_url(load.agent))
+
+
+def _mcp_servers() -> Iterator[Problem]:
+    for server in McpServer.objects.filter(state__in=[McpServer.State.DOWN, McpServer.State.CHANGED]).defer("offered"):
+        tone, what = ("bad", "is down") if server.state == McpServer.State.DOWN else ("warn", "has changed its tools")
+        yield Problem(tone, "dns", f"MCP server {server} {what}", server.problem, admin_url(server))
 
 
 def _endpoints() -> Iterator[Problem]:

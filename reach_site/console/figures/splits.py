@@ -20,10 +20,11 @@ class Share:
 
 def of_routes(routes: list[Route]) -> list[list[Share]]:
     """From the latest `SAMPLE` tasks. Prefetch `targets__agent`."""
-    placed: dict[int, Counter[str]] = defaultdict(Counter)
-    for routing, agent_name in Task.objects.order_by("-pk").values_list("routing", "agent_name")[:SAMPLE]:
-        if routing and agent_name:
-            placed[routing.get("route_id")][agent_name] += 1
+    ids = {(tenant, name): pk for tenant, name, pk in Route.objects.values_list("tenant", "name", "pk")}
+    placed: dict[int | None, Counter[str]] = defaultdict(Counter)
+    for tenant, routing, agent in Task.objects.order_by("-pk").values_list("tenant", "routing", "agent_name")[:SAMPLE]:
+        if routing and agent:
+            placed[ids.get((tenant, routing.get("route"))) or ids.get((None, routing.get("route")))][agent] += 1
     return [_shares(route, placed[route.pk]) for route in routes]
 
 

@@ -146,7 +146,8 @@ def explain(routing: dict[str, Any] | None) -> str:
     """The routing decision in words."""
     routing = routing or {}
     route = f"by route {routing['route']}" if routing.get("route") else ""
-    return ", ".join(filter(None, [route, routing.get("strategy", "").replace("_", " "), routing.get("reason")]))
+    parts = [route, routing.get("strategy", "").replace("_", " "), routing.get("reason", "")]
+    return ", ".join(filter(None, dict.fromkeys(parts)))
 
 
 def output_of(task_id: Any, pieces: int = 2000, characters: int = 20_000) -> str:

@@ -21,7 +21,7 @@ _TONES = {
     "warn": "awaiting_approval outcome_unknown draining half_open probing retrying rate_limited quota_exceeded "
     "budget_exceeded invalid_arguments denied held incomplete needs_reconnecting not_connected throttled",
     "bad": "failed upstream_error timeout circuit_open unavailable offline open revoked expired deleted lost "
-    "rejected failing",
+    "rejected failing down",
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.split()}
 _TEXT = r'(?:[^"\\]|\\[^u]|\\u\w{4})*'

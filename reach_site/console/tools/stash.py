@@ -10,10 +10,10 @@ from reach_core import jsonio, redis
 MINUTES = 30
 
 
-def put(request: HttpRequest, name: str, facts: dict[str, Any], body: bytes = b"") -> None:
+def put(request: HttpRequest, name: str, facts: dict[str, Any], body: bytes = b"", seconds: int = MINUTES * 60) -> None:
     """It replaces that operator's last one of the same name, which bounds the memory that these take."""
     value = zlib.compress(b"%s\n%s" % (jsonio.dumps(facts), body), 1)
-    redis.sync_client().set(f"reach:stash:{request.user.pk}:{name}", value, ex=MINUTES * 60)
+    redis.sync_client().set(f"reach:stash:{request.user.pk}:{name}", value, ex=seconds)
 
 
 def get(request: HttpRequest, name: str) -> tuple[dict[str, Any], bytes]:

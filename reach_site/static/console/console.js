@@ -47,3 +47,17 @@
     }
   });
 })();
+
+// While a slow form is on its way, show how far the server has got.
+document.addEventListener("submit", (event) => {
+  const url = event.target.dataset.progress, box = document.getElementById("progress");
+  if (!url || event.defaultPrevented) return;
+  box.hidden = false;
+  const timer = setInterval(async () => {
+    const { stage, done, total } = await fetch(url).then((reply) => reply.json()).catch(() => ({}));
+    if (!stage) return;
+    box.querySelector("p").textContent = `${stage}: ${done.toLocaleString("en")} of ${total.toLocaleString("en")}`;
+    Object.assign(box.querySelector("progress"), { max: total, value: done });
+  }, 500);
+  addEventListener("pagehide", () => { clearInterval(timer); box.hidden = true; }, { once: true });
+});
