@@ -76,7 +76,7 @@ class Timeline:
         for event in self._events:
             data = event.data or {}
             if event.type == "task.dispatched":
-                why = explain(data.get("routing") or (task.routing if event is routed[-1] else None))
+                why = explain(data)
                 yield Step(event.created_at, None, "alt_route", "accent", f"Routed to {data.get('agent', 'an agent')}", why)
             elif event.type == "task.requeued":
                 why = message_of(data.get("error"))
@@ -142,9 +142,8 @@ def message_of(error: Any) -> str:
     return brief(error.get("message", error) if isinstance(error, dict) else error or "", 300)
 
 
-def explain(routing: dict[str, Any] | None) -> str:
+def explain(routing: dict[str, Any]) -> str:
     """The routing decision in words."""
-    routing = routing or {}
     route = f"by route {routing['route']}" if routing.get("route") else ""
     parts = [route, routing.get("strategy", "").replace("_", " "), routing.get("reason", "")]
     return ", ".join(filter(None, dict.fromkeys(parts)))

@@ -1,0 +1,99 @@
+"""What must hold on all pages."""
+
+import re
+
+import pytest
+from django.db import connection
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+
+from reach_site.console.signin.roles import Role
+from reach_site.console.site import site
+from tests.console.world import fixed_pages
+from tests.support.browser import make_user, signed_in
+
+MARKUP = "\"'><img src=x x-init=alert(1)><script>alert(1)</script>"
+
+
+def test_an_empty_install_shows_every_page_and_the_first_steps(admin):
+    for url in fixed_pages():
+        assert admin.get(url).status_code == 200, url
+    assert "Three steps" in admin.get("/admin/").text
+
+
+@pytest.mark.parametrize("role", [Role.OPERATOR, Role.READ_ONLY])
+def test_markup_shows_as_text_and_no_script_is_inline(world, role):
+    client, shown = signed_in(make_user("someone", role)), 0
+    for url in world.fill(MARKUP):
+        reply = client.get(url, follow=True)
+        if role == Role.READ_ONLY and re.search("/(add|delete|try-it|trim|import)/", url):
+            assert reply.status_code == 403, url
+            continue
+        assert reply.status_code == 200, url
+        assert "<img src=x" not in reply.text and "<script>" not in reply.text, url
+        assert "script-src 'self' 'unsafe-eval'" in reply["Content-Security-Policy"].split("; "), url
+        shown += "&lt;img src=x" in reply.text
+    assert shown > 25
+
+
+@pytest.mark.parametrize("url", ["/login/", "/api/docs", "/no-such-page"])
+def test_pages_outside_the_admin_allow_no_eval(db, url):
+    assert "script-src 'self'" in Client().get(url)["Content-Security-Policy"].split("; ")
+
+
+def test_only_staff_see_any_page(world):
+    member = signed_in(make_user("member", Role.MEMBER))
+    for url in world.fill("text"):
+        for client in (Client(), member):
+            assert client.get(url).url.startswith("/admin/login/"), url
+
+
+def test_read_only_users_can_do_nothing(world):
+    reader = signed_in(make_user("reader", Role.READ_ONLY))
+    world.fill("text")
+    tried = 0
+    for model, admin in site._registry.items():
+        start = f"/admin/{model._meta.app_label}/{model._meta.model_name}/{model.objects.first().pk}/"
+        names = [*admin._routes, "delete", *(["change"] if hasattr(admin, "sections") else [])]
+        for name in set(names) - {"show"}:
+            assert reader.post(f"{start}{name.replace('_', '-')}/").status_code == 403, (model, name)
+            tried += 1
+    assert tried > 40
+
+
+def test_queries_do_not_grow_with_the_rows(world, admin):
+    def counts(urls):
+        for url in urls:
+            with CaptureQueriesContext(connection) as queries:
+                admin.get(url)
+            # The registry's cache checks its revisions by the clock.
+            yield [query["sql"] for query in queries if "registry_revision" not in query["sql"]]
+
+    urls = world.fill("text")
+    few = list(counts(urls))
+    for _ in range(2):
+        world.fill("text")
+    for url, before, after in zip(urls, few, counts(urls), strict=True):
+        assert len(after) <= len(before) <= 32, url
+        assert not [sql for sql in after if re.search(r'COUNT\(\*\).* FROM "(dispatch_task|gateway_call)"$', sql)], url
+
+
+def test_any_text_that_json_allows_can_be_shown(world, admin):
+    odd = "half \ud83d, nul \x00, \\u12 and 表"
+    held = world.start(input=odd)
+    call = world.call(world.tool(reply={"text": odd}, method="POST"), {"text": odd}, held)
+    for url in ("/admin/dispatch/task/", f"/admin/dispatch/task/{held.id}/", f"/admin/gateway/call/{call.pk}/"):
+        assert "half \\ud83d" in admin.get(url).text, url
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "/admin/dispatch/task/?before=nonsense&tenant=x&state=%00",
+        "/admin/gateway/call/?status=failed&before=1&session_id=%00",
+        f"/admin/registry/change/?before={10**30}",
+        "/admin/find/?q=%00%ff",
+    ],
+)
+def test_a_mangled_address_is_no_error(admin, url):
+    assert admin.get(url).status_code == 200
