@@ -26,14 +26,19 @@ _SHORT_IDS_AMONG = 100_000
 
 def home(request: HttpRequest) -> HttpResponse:
     tenants, agents = Tenant.objects.in_bulk(), load.of_agents(Agent.objects.all())
-    context: dict[str, Any] = {"problems": problems.find(agents), "may_operate": request.user.has_perm("registry.add_tool")}
+    context: dict[str, Any] = {
+        "problems": problems.find(agents),
+        "may_operate": request.user.has_perm("registry.add_tool"),
+    }
     if not Task.objects.exists():
         context["steps"] = {"tenant": bool(tenants), "tool": Tool.objects.exists(), "agent": bool(agents)}
         if not Call.objects.exists():
             return site.page(request, "console/home.html", "Home", **context)
     ended, spent = throughput.ended_by_minute(), spending.spent_this_month()
     totals = sum(ended.values(), Counter[str]())
-    spenders = sorted(((cost, pk) for (pk, tool), cost in spent.items() if not tool and cost and pk in tenants), reverse=True)
+    spenders = sorted(
+        ((cost, pk) for (pk, tool), cost in spent.items() if not tool and cost and pk in tenants), reverse=True
+    )
     return site.page(
         request,
         "console/home.html",

@@ -6,9 +6,9 @@ from django.urls import path
 from reach_site.console import admin, home
 from reach_site.console.board.consumer import BoardConsumer
 from reach_site.console.board.views import board
-from reach_site.console.tools import importing
 from reach_site.console.signin import oidc, views
 from reach_site.console.site import site
+from reach_site.console.tools import importing
 
 _IMPORT = "admin/registry/tool/import/"
 staff = site.admin_view

@@ -119,5 +119,9 @@ def fixed_pages():
     return [
         *map(reverse, ["admin:index", "board", "approvals", "find", "import-openapi", "import-mcp"]),
         *(reverse(f"admin:{meta.app_label}_{meta.model_name}_changelist") for meta, _ in models),
-        *(reverse(f"admin:{meta.app_label}_{meta.model_name}_add") for meta, admin in models if hasattr(admin, "sections")),
+        *(
+            reverse(f"admin:{meta.app_label}_{meta.model_name}_add")
+            for meta, admin in models
+            if hasattr(admin, "sections")
+        ),
     ]

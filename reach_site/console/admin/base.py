@@ -84,7 +84,9 @@ class RowPages(ModelAdmin):
     def _routes(self) -> dict[str, _Route]:
         names = dict.fromkeys(name for base in reversed(type(self).__mro__) for name in vars(base))
         methods = {name: inspect.getattr_static(type(self), name) for name in names}
-        return {name: method.route for name, method in methods.items() if isinstance(getattr(method, "route", 0), _Route)}
+        return {
+            name: method.route for name, method in methods.items() if isinstance(getattr(method, "route", 0), _Route)
+        }
 
     def may_operate(self, request: HttpRequest) -> bool:
         return request.user.has_perm(f"{self.opts.app_label}.change_{self.opts.model_name}")
@@ -205,9 +207,13 @@ class ConfigAdmin(RowPages):
         elif isinstance(db_field, models.DateTimeField):
             attrs = {"type": "datetime-local", "class": " ".join(widgets.INPUT_CLASSES)}
             widget = forms.DateTimeInput(attrs, format="%Y-%m-%dT%H:%M")
-            kwargs.update(form_class=forms.DateTimeField, widget=widget, label=f"{capfirst(db_field.verbose_name)} (UTC)")
+            kwargs.update(
+                form_class=forms.DateTimeField, widget=widget, label=f"{capfirst(db_field.verbose_name)} (UTC)"
+            )
         # Django prints help as markup.
-        return without_popups(super().formfield_for_dbfield(db_field, request, help_text=escape(db_field.help_text), **kwargs))
+        return without_popups(
+            super().formfield_for_dbfield(db_field, request, help_text=escape(db_field.help_text), **kwargs)
+        )
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         # History goes with its owner, though nobody may delete it by itself.

@@ -100,4 +100,6 @@ class CredentialAdmin(ConfigAdmin):
         return link(credential.tenant, "All tenants" if credential.shared else "No tenant")
 
     def state(self, credential: Credential) -> str:
-        return pill("ready" if credential.connects_per_tenant else actions.status(credential, credential.tenant_id).state)
+        return pill(
+            "ready" if credential.connects_per_tenant else actions.status(credential, credential.tenant_id).state
+        )

@@ -60,12 +60,16 @@ class EndpointAdmin(ConfigAdmin):
     list_select_related = ["tenant"]
     list_filter = ["type", "enabled", "tenant"]
     search_fields = ["name", "url", "tenant__name"]
-    sections = {"": ["name", "tenant", "enabled"], "Where": ["type", "url", "secret", "stream"], "What": ["events", "sub_tasks"]}
+    sections = {
+        "": ["name", "tenant", "enabled"],
+        "Where": ["type", "url", "secret", "stream"],
+        "What": ["events", "sub_tasks"],
+    }
     conditional_fields = {"stream": "type == 'redis_stream'"}
 
     @page("Overview")
     def show(self, request: HttpRequest, endpoint: Endpoint, secret: str = "") -> HttpResponse:
-        context = {"state": self.state(endpoint), "events": sorted(endpoint.event_types), "secret": secret}
+        context = {"state": self.state(endpoint), "events": sorted(endpoint.subscribed), "secret": secret}
         deliveries = _previews().filter(endpoint=endpoint).order_by("-pk")[:20]
         return self.render(request, "endpoint", endpoint, endpoint=endpoint, deliveries=deliveries, **context)
 

@@ -27,7 +27,9 @@ class McpServerAdmin(HistoryAdmin):
             plan = watching.pending(server)
         except ReachError:
             plan = None  # The check met the same, and `problem` says so.
-        changes = [each for each in plan.changes if each.verb == "created" or watching.needs_review(each)] if plan else []
+        changes = (
+            [each for each in plan.changes if each.verb == "created" or watching.needs_review(each)] if plan else []
+        )
         context = {"changes": changes, "plan": plan, "fingerprint": watching.fingerprint(server)}
         return self.render(request, "mcp_server", server, server=server, **context)
 

@@ -64,7 +64,12 @@ class TenantAdmin(ConfigAdmin):
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         # Django would load and list every one of them.
         if Task.objects.filter(tenant__in=objs).exists():
-            return [], {}, set(), ["Its tasks. Disable the tenant instead, which refuses its keys and keeps its history."]
+            return (
+                [],
+                {},
+                set(),
+                ["Its tasks. Disable the tenant instead, which refuses its keys and keeps its history."],
+            )
         return super().get_deleted_objects(objs, request)
 
     def state(self, tenant: Tenant) -> str:

@@ -91,7 +91,9 @@ class ToolAdmin(ConfigAdmin):
         context: dict[str, Any] = {"unsaved": rules != tool.trim}
         if sample := trimming.last_reply(request, tool):
             try:
-                context.update(sample=sample, raw=trimming.readable(sample.body), shown=trimming.preview(tool, rules, sample))
+                context.update(
+                    sample=sample, raw=trimming.readable(sample.body), shown=trimming.preview(tool, rules, sample)
+                )
             except ReachError as error:
                 messages.error(request, error.message)
         return self.render(request, "trim", tool, tool=tool, form=form, **context)
@@ -157,7 +159,9 @@ class ToolAdmin(ConfigAdmin):
     @admin.display(description="request", ordering="endpoint")
     def target(self, tool: Tool) -> str:
         method = tool.method if tool.kind == Tool.Kind.HTTP else "MCP"
-        return format_html('<span><span class="tag">{}</span> {}</span>', method, brief(tool.endpoint.partition("://")[2], 56))
+        return format_html(
+            '<span><span class="tag">{}</span> {}</span>', method, brief(tool.endpoint.partition("://")[2], 56)
+        )
 
     @admin.display(description="calls, last hour")
     def calls(self, tool: Any) -> str:

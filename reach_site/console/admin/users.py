@@ -64,7 +64,10 @@ class UserAdmin(ConfigAdmin):
         class Form(super().get_form(request, obj, change, **kwargs)):  # type: ignore[misc]
             def clean(self) -> dict[str, Any]:
                 values = super().clean()
-                if obj == request.user and (values.get("role"), values["is_active"]) != (roles.Role.ADMINISTRATOR, True):
+                if obj == request.user and (values.get("role"), values["is_active"]) != (
+                    roles.Role.ADMINISTRATOR,
+                    True,
+                ):
                     raise ValidationError("You cannot take away your own access. Another administrator can.")
                 return values
 

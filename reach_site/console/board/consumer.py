@@ -44,7 +44,8 @@ class BoardConsumer(AsyncWebsocketConsumer):
         # Cookies go to every port of a host, so the whole origin must be ours.
         origin = headers.get("origin", "").partition("://")[2]
         if not origin or origin not in (headers.get("host"), urlsplit(settings.REACH_PUBLIC_URL).netloc):
-            return await self.close()
+            await self.close()
+            return
         self._session_key = parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME, "")
         await self.accept()
         self._checked_at = float("-inf")
@@ -55,7 +56,8 @@ class BoardConsumer(AsyncWebsocketConsumer):
         try:
             view = shapes.convert(jsonio.loads(text_data or ""), snapshots.View)
         except (ValueError, InvalidRequest):
-            return await self.close(BAD_VIEW)
+            await self.close(BAD_VIEW)
+            return
         await self.disconnect(0)
         self._pushing = asyncio.create_task(self._push(view))
 
@@ -82,7 +84,9 @@ class BoardConsumer(AsyncWebsocketConsumer):
                     if not await self._still_allowed():
                         return
                     snapshot = await db.run(snapshots.take, view)
-                    await self.send(jsonio.dumps({"now": time.time(), **({} if snapshot == shown else snapshot)}).decode())
+                    await self.send(
+                        jsonio.dumps({"now": time.time(), **({} if snapshot == shown else snapshot)}).decode()
+                    )
                     shown = snapshot
                 took = time.monotonic() - started
                 self._next_look = time.monotonic() + min(IDLE_SECONDS, max(PAUSE_SECONDS, took * _REST_PER_LOOK))

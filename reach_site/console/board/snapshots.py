@@ -48,10 +48,19 @@ def take(view: View) -> dict[str, Any]:
         "columns": _placed(columns, cards),
         "counts": {"waiting": _queued(view), "running": len(running)},
         "agents": [
-            {"id": each.agent.pk, "name": each.agent.name, "state": each.state, "tone": tone(each.state), "held": each.held, "slots": each.slots}
+            {
+                "id": each.agent.pk,
+                "name": each.agent.name,
+                "state": each.state,
+                "tone": tone(each.state),
+                "held": each.held,
+                "slots": each.slots,
+            }
             for each in sorted(loads, key=lambda each: not each.instances)[:_AGENTS]
         ],
-        "followed": {**cards[view.task], "output": timeline.output_of(view.task, 500, 8000)} if view.task in cards else None,
+        "followed": {**cards[view.task], "output": timeline.output_of(view.task, 500, 8000)}
+        if view.task in cards
+        else None,
     }
 
 
@@ -63,7 +72,9 @@ def _matching(tasks: QuerySet[Any, Any], view: View) -> QuerySet[Any, Any]:
         tasks = tasks.filter(agent_name=view.agent)
     if view.text:
         tasks = tasks.alias(needs=previews.start_of("skills"))
-        tasks = tasks.filter(Q(needs__icontains=view.text) | Q(session_id__icontains=view.text) | Q(user_id__icontains=view.text))
+        tasks = tasks.filter(
+            Q(needs__icontains=view.text) | Q(session_id__icontains=view.text) | Q(user_id__icontains=view.text)
+        )
     return tasks
 
 

@@ -13,4 +13,6 @@ _COLUMNS = [
 
 def board(request: HttpRequest) -> HttpResponse:
     agents = Agent.objects.order_by("name").values_list("name", flat=True).distinct()
-    return site.page(request, "console/board.html", "Live board", tenants=Tenant.objects.all(), agents=agents, columns=_COLUMNS)
+    return site.page(
+        request, "console/board.html", "Live board", tenants=Tenant.objects.all(), agents=agents, columns=_COLUMNS
+    )

@@ -29,7 +29,15 @@ class Problem:
 
 
 def find(agents: list[AgentLoad]) -> list[Problem]:
-    found = [*_alerts(), *_breakers(), *_offline(agents), *_mcp_servers(), *_endpoints(), *_credentials(), *_decisions()]
+    found = [
+        *_alerts(),
+        *_breakers(),
+        *_offline(agents),
+        *_mcp_servers(),
+        *_endpoints(),
+        *_credentials(),
+        *_decisions(),
+    ]
     return sorted(found, key=lambda problem: problem.tone != "bad")
 
 
@@ -46,13 +54,17 @@ def _breakers() -> Iterator[Problem]:
         return
     for tool in Tool.objects.filter(pk__in=list(opened)).only("name"):
         why = "It is too slow" if opened[tool.pk].reason == "slow" else "It keeps failing"
-        yield Problem("bad", "electric_bolt", f"The breaker of {tool} is open", f"{why}, so calls are refused.", admin_url(tool))
+        yield Problem(
+            "bad", "electric_bolt", f"The breaker of {tool} is open", f"{why}, so calls are refused.", admin_url(tool)
+        )
 
 
 def _offline(agents: list[AgentLoad]) -> Iterator[Problem]:
     for load in agents:
         if load.state == "offline":
-            yield Problem("bad", "smart_toy", f"{load.agent} is offline", "No instance sends heartbeats.", admin_url(load.agent))
+            yield Problem(
+                "bad", "smart_toy", f"{load.agent} is offline", "No instance sends heartbeats.", admin_url(load.agent)
+            )
 
 
 def _mcp_servers() -> Iterator[Problem]:
@@ -64,7 +76,8 @@ def _mcp_servers() -> Iterator[Problem]:
 def _endpoints() -> Iterator[Problem]:
     troubled = Endpoint.objects.filter(Q(enabled=True, failing_since__isnull=False) | ~Q(disabled_reason=""))
     for endpoint in troubled.select_related("tenant")[:100]:
-        title = f"Endpoint {endpoint} of {endpoint.tenant or 'the operator'} is {'failing' if endpoint.enabled else 'disabled'}"
+        state = "failing" if endpoint.enabled else "disabled"
+        title = f"Endpoint {endpoint} of {endpoint.tenant or 'the operator'} is {state}"
         yield Problem("warn", "webhook", title, endpoint.disabled_reason or endpoint.last_error, admin_url(endpoint))
 
 
@@ -77,9 +90,13 @@ def _credentials() -> Iterator[Problem]:
 def _decisions() -> Iterator[Problem]:
     url = reverse("approvals")
     if waiting := _how_many(Call.Status.AWAITING_APPROVAL):
-        yield Problem("warn", "approval", f"{waiting} awaiting approval", "Nothing is sent until a person decides.", url)
+        yield Problem(
+            "warn", "approval", f"{waiting} awaiting approval", "Nothing is sent until a person decides.", url
+        )
     if unknown := _how_many(Call.Status.OUTCOME_UNKNOWN):
-        yield Problem("warn", "help", f"{unknown} with an unknown outcome", "Check upstream, then record what happened.", url)
+        yield Problem(
+            "warn", "help", f"{unknown} with an unknown outcome", "Check upstream, then record what happened.", url
+        )
 
 
 def undecided(status: str) -> QuerySet[Call]:

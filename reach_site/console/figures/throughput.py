@@ -46,5 +46,7 @@ def ended_by_minute() -> dict[datetime, Counter[str]]:
 
 def chart(ended: dict[datetime, Counter[str]]) -> charts.Chart:
     tones = {"succeeded": "accent", "failed": "bad", "cancelled": "plain"}
-    series = [Series(state.title(), tone, [counts[state] for counts in ended.values()]) for state, tone in tones.items()]
+    series = [
+        Series(state.title(), tone, [counts[state] for counts in ended.values()]) for state, tone in tones.items()
+    ]
     return charts.bars("Tasks a minute", list(ended), series, number)

@@ -77,7 +77,9 @@ class Timeline:
             data = event.data or {}
             if event.type == "task.dispatched":
                 why = explain(data)
-                yield Step(event.created_at, None, "alt_route", "accent", f"Routed to {data.get('agent', 'an agent')}", why)
+                yield Step(
+                    event.created_at, None, "alt_route", "accent", f"Routed to {data.get('agent', 'an agent')}", why
+                )
             elif event.type == "task.requeued":
                 why = message_of(data.get("error"))
                 yield Step(event.created_at, waits_until(event.created_at), "replay", "warn", "Queued again", why)
@@ -87,11 +89,17 @@ class Timeline:
         attempts = list(task.attempts.order_by("number"))
         if task.state == Task.State.RUNNING and task.started_at:
             where = {"agent_name": task.agent_name, "instance_name": task.instance_name}
-            attempts.append(Attempt(number=task.attempt, outcome="running", started_at=task.started_at, finished_at=self._now, **where))
+            attempts.append(
+                Attempt(
+                    number=task.attempt, outcome="running", started_at=task.started_at, finished_at=self._now, **where
+                )
+            )
         for attempt in attempts:
             detail = f"on {attempt.agent_name} / {attempt.instance_name}"
             outcome = "bad" if attempt.outcome == "requeued" else tone(attempt.outcome)
-            yield Step(attempt.started_at, attempt.finished_at, "smart_toy", outcome, f"Attempt {attempt.number}", detail)
+            yield Step(
+                attempt.started_at, attempt.finished_at, "smart_toy", outcome, f"Attempt {attempt.number}", detail
+            )
 
     def _progress(self) -> Iterator[Step]:
         for event in self._events:
@@ -109,13 +117,31 @@ class Timeline:
             detail = f"Replayed, not sent again. {detail}" if call.replay_of_id else detail
             end = self._now if call.status in call.OPEN else call.created_at + timedelta(milliseconds=call.duration_ms)
             colour = "accent" if call.status == "ok" else tone(call.status)
-            yield Step(call.created_at, max(end, call.created_at), "swap_horiz", colour, call.tool_name, detail, admin_url(call), 1)
+            yield Step(
+                call.created_at,
+                max(end, call.created_at),
+                "swap_horiz",
+                colour,
+                call.tool_name,
+                detail,
+                admin_url(call),
+                1,
+            )
 
     def _subtasks(self) -> Iterator[Step]:
         for task in self._latest(previews.tasks().filter(parent=self.task)):
             detail = f"{task.state}. {gist(task.error_start or task.input_start)}"
             end = task.finished_at or max(self._now, task.created_at)
-            yield Step(task.created_at, end, "account_tree", tone(task.state), f"Sub-task {short_id(task.pk)}", detail, admin_url(task), 1)
+            yield Step(
+                task.created_at,
+                end,
+                "account_tree",
+                tone(task.state),
+                f"Sub-task {short_id(task.pk)}",
+                detail,
+                admin_url(task),
+                1,
+            )
 
     def _ending(self) -> Iterator[Step]:
         if self.task.ended:

@@ -162,7 +162,9 @@ def share(used: Any, limit: Any, style: str = "number") -> str:
     show = money if style == "money" else number
     if limit is None:
         return show(used)
-    return format_html('<span class="share">{} <span class="subtle">of {}</span>{}</span>', show(used), show(limit), meter(used, limit))
+    return format_html(
+        '<span class="share">{} <span class="subtle">of {}</span>{}</span>', show(used), show(limit), meter(used, limit)
+    )
 
 
 @register.filter

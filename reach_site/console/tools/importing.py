@@ -30,7 +30,9 @@ _may_import = permission_required("registry.add_tool", raise_exception=True)
 class McpSource(forms.Form):
     heading = "Import an MCP server"
 
-    url = forms.CharField(label="URL", validators=[validate_http_url], help_text="The server's Streamable HTTP address.")
+    url = forms.CharField(
+        label="URL", validators=[validate_http_url], help_text="The server's Streamable HTTP address."
+    )
     prefix = forms.CharField(help_text="Tools are named prefix.operation. Use it again later to take up changes.")
     tenant = forms.ModelChoiceField(Tenant.objects.all(), required=False, empty_label="All tenants")
     credential = forms.CharField(required=False, help_text="The name of the credential that calls carry.")
@@ -102,7 +104,8 @@ def preview(request: HttpRequest, import_id: str) -> HttpResponse:
         messages.error(request, f"A preview lasts {stash.MINUTES} minutes, or until you begin another. Start again.")
         return redirect("admin:registry_tool_changelist")
     again = reverse("import-openapi" if body else "import-mcp")
-    context: dict[str, Any] = {"again": f"{again}?{urlencode({name: facts.get(name) or '' for name in ('url', 'prefix', 'tenant', 'credential', 'base_url')})}"}
+    given = {name: facts.get(name) or "" for name in ("url", "prefix", "tenant", "credential", "base_url")}
+    context: dict[str, Any] = {"again": f"{again}?{urlencode(given)}"}
     try:
         plan = _plan(request, facts, body, context)
         if request.method == "POST":
@@ -119,11 +122,18 @@ def _plan(request: HttpRequest, facts: dict[str, Any], body: bytes, context: dic
         narrowing = context["narrowing"] = Narrowing(request.GET, description)
         options = {name: facts[name] or None for name in ("base_url", "credential", "without")}
         plan = openapi.preview(
-            description, facts["prefix"], tenant=tenant, selection=narrowing.selection(), progress=_reporter(request), **options
+            description,
+            facts["prefix"],
+            tenant=tenant,
+            selection=narrowing.selection(),
+            progress=_reporter(request),
+            **options,
         )
     else:
         plan = mcp_upstream.import_tools(facts["url"], facts["prefix"], tenant, facts["credential"], dry_run=True)
-        offered = [(each.key, each.tool.description, each.tool.request_schema, each.tool.idempotent) for each in plan.changes]
+        offered = [
+            (each.key, each.tool.description, each.tool.request_schema, each.tool.idempotent) for each in plan.changes
+        ]
         context["fingerprint"] = hashlib.sha256(jsonio.dumps(offered, sort_keys=True)).hexdigest()
     context["plan"] = plan
     return plan

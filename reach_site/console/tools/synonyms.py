@@ -7,7 +7,7 @@ from django.db import transaction
 
 from gateway.models import RefusedValue
 from reach_core.errors import Conflict
-from registry import schemas
+from registry import schema_parts
 from registry.models import Tool
 from registry.tool_rules import as_text
 
@@ -16,7 +16,7 @@ def refused(tool: Tool) -> list[tuple[RefusedValue, list[str]]]:
     """The commonest, each with the values that it could stand for, the closest in spelling first."""
     found = []
     for row in RefusedValue.objects.filter(tool=tool).order_by("-count")[:20]:
-        parts = schemas.facets_at(tool.request_schema or {}, row.argument.split("."))
+        parts = schema_parts.facets_at(tool.request_schema or {}, row.argument.split("."))
         listed = [value for part in parts for value in part.get("enum", [part["const"]] if "const" in part else [])]
         options = list(dict.fromkeys(map(as_text, listed)))[:200]
         if options and row.value not in options:

@@ -21,7 +21,9 @@ class TrimForm(forms.Form):
     keep = Lines(required=False, help_text="Only these fields stay, such as items.id. Empty keeps all.")
     drop = Lines(required=False, help_text="These fields go. **.url matches at any depth.")
     max_items = forms.IntegerField(required=False, min_value=1, help_text="Of any one list.")
-    max_text_chars = forms.IntegerField(label="Max characters", required=False, min_value=1, help_text="Of any one text.")
+    max_text_chars = forms.IntegerField(
+        label="Max characters", required=False, min_value=1, help_text="Of any one text."
+    )
     max_tokens = forms.IntegerField(required=False, min_value=50, help_text="Empty means 3,000.")
 
     @property
