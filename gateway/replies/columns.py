@@ -64,6 +64,7 @@ def _gather(
         unseen[(*above, "*")] = width - most
     first, others = samples[0], samples[1:]
     keys = dict.fromkeys(itertools.chain.from_iterable(itertools.islice(sample, most) for sample in samples))
+    ids = 0
     for key in keys:
         worth = fields.worth(key)
         if worth == fields.NOISE and room < 150 and len(keys) > 8:
@@ -94,6 +95,12 @@ def _gather(
             score -= 2.5  # The same in every record, so it tells none apart.
         elif not columns and worth == 4:
             score += 5  # A record's first field, named like `order_id`, is its own id.
+        if fields.names_an_id(key) and not (kind is str and "://" in value):
+            ids += 1
+            if ids > 2 or (ids == 2 and worth < 10):
+                score -= 4 if worth == 10 else 1.5  # One more id says less than a first name or date.
+        elif kind is list and value and type(value[0]) is dict and "name" in value[0]:
+            score += 2  # Labels, authors, containers.
         columns.append(_Column((*above, key), values, score, elastic))
 
 
@@ -107,7 +114,9 @@ def _grant(ranked: list[_Column], room: int) -> None:
         column.size = column.size or _size(column, room)
         parents = [column.keys[:depth] for depth in range(1, len(column.keys)) if column.keys[:depth] not in opened]
         label = count_tokens(column.keys[-1][:2000]) + 1 + 3 * len(parents)
-        granted = min(column.size, _GLIMPSE) if column.elastic else column.size
+        granted = (
+            min(column.size, _GLIMPSE, max(left - floor - label, _GLIMPSE // 2)) if column.elastic else column.size
+        )
         if label + granted > left - floor:
             return False
         left -= label + granted

@@ -45,7 +45,12 @@ def worth(key: str) -> int:
 
 
 def names_an_id(key: str) -> bool:
-    words = _WORD.findall(key[-60:])
+    return _names_an_id(key[-60:])
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_an_id(key: str) -> bool:
+    words = _WORD.findall(key)
     return bool(words) and words[-1].lower() in _IDS
 
 

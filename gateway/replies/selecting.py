@@ -35,6 +35,7 @@ def _compile(expression: str) -> Any:
     if len(expression) > MAX_LENGTH:
         raise _refusal(f"is longer than the limit of {MAX_LENGTH:,} characters.")
     try:
+        expression.encode()
         tree = jmespath.compile(expression).parsed
         _check_functions(tree)
     except RecursionError:

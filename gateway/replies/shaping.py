@@ -15,6 +15,7 @@ from registry.models.tools import Tool, TrimRules, per_instance
 MIN_TOKENS = 50
 MAX_DEPTH = 300
 _SUMMARY_CHARS = 200
+_TOO_DEEP = f"The upstream's JSON is nested deeper than the limit of {MAX_DEPTH} levels."
 
 
 class Kept(msgspec.Struct):
@@ -65,7 +66,7 @@ def shape(
     try:
         return _shape(tool, body, content_type, select, max_tokens, error)
     except RecursionError:
-        problem = BadReply(f"The upstream's JSON is nested deeper than the limit of {MAX_DEPTH} levels.")
+        problem = BadReply(_TOO_DEEP)
     except BadReply as bad:
         problem = bad
     if not error:
@@ -95,7 +96,7 @@ def _shape(
     if keep or drop:
         whole = data
         data = rules.keep(data, keep) if keep else data
-        if whole and type(data) in (dict, list) and not any(data):
+        if keep and whole and type(data) in (dict, list) and not any(data):
             warnings.append("The tool's `keep` rule matches no field of this reply.")
         data = rules.drop(data, drop) if drop else data
         tokens = measure(text := jsonio.dumps(data), limits.max_tokens)
@@ -130,7 +131,7 @@ def shape_page(kept: Kept, text: bytes, select: str | None, offset: int | None, 
             data, text = selecting.apply(select, data, len(text))
         return _presented(views.page(data, text, offset or 0, limits), [], tokens_before)
     except RecursionError:
-        raise BadReply(f"The upstream's JSON is nested deeper than the limit of {MAX_DEPTH} levels.") from None
+        raise BadReply(_TOO_DEEP) from None
 
 
 def _within(limits: TrimRules, max_tokens: int | None) -> TrimRules:
@@ -142,9 +143,8 @@ def _within(limits: TrimRules, max_tokens: int | None) -> TrimRules:
 def _presented(view: views.View, warnings: list[str], tokens_before: int) -> Presented:
     text = view.text
     # Whoever wraps the data in a reply of their own must still be able to encode it.
-    if not view.trimmed and text.count(b"[") + text.count(b"{") > MAX_DEPTH:  # noqa: SIM102
-        if jsonio.deeper_than(view.data, MAX_DEPTH):
-            raise RecursionError
+    if text.count(b"[") + text.count(b"{") > MAX_DEPTH and jsonio.deeper_than(view.data, MAX_DEPTH):
+        raise RecursionError
     summary = text[: _SUMMARY_CHARS * 4].decode(errors="ignore")
     if view.trimmed and "total" in view.trimmed:
         summary = "{shown:,} of {total:,} {unit}: ".format_map(view.trimmed) + summary

@@ -22,6 +22,7 @@ class Trimmer:
     def __init__(self) -> None:
         self.omitted = Omissions()
         self._plans: dict[tuple[Path, int], columns.Plan] = {}
+        self._noted: set[Path] = set()
 
     def fit(self, value: Any, room: int, path: Path) -> Any:
         kind = type(value)
@@ -85,6 +86,8 @@ class Trimmer:
                 left -= max(used, 1)
             elif batch > 1:
                 batch = 1 if batch < 8 else batch // 4
+            elif not shown and each >= 4:
+                plan, each = None, each // 2  # A list never shows nothing for want of a tighter cut.
             else:
                 break
         if len(shown) < total:
@@ -117,9 +120,11 @@ class Trimmer:
             elif kind is list or kind is dict or (kind is str and len(value) > rule):
                 value = self.fit(value, rule, (*path, key))
             shown[key] = value
-        if len(shown) < len(record) and not self.omitted.fields:
-            # Only records outside the samples have these fields.
-            self.omitted.fields.update({(*path, key): 1 for key in record if key not in shown})
+        if len(shown) < len(record) and path not in self._noted:
+            # The plan has named what it leaves out of its samples, but other records may have more fields.
+            self._noted.add(path)
+            if (*path, "*") not in self.omitted.fields:
+                self.omitted.fields.update({(*path, key): 1 for key in record if key not in shown})
         return shown
 
 

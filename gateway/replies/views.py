@@ -61,6 +61,8 @@ def overview(value: Any, text: bytes, tokens: int, rules: TrimRules) -> View:
     shown = len(members) - (type(members) is str and members != bulk.members and bool(members))
     omitted.items.pop(path, None)
     omitted.characters.pop(path, None)
+    for depth in range(len(path)):
+        omitted.fields.pop(path[: depth + 1], None)
     whole = not omitted.touches(path)
     following: int | None = shown if whole else 0
     if following == total and (small or not omitted):
@@ -105,7 +107,7 @@ def _fitted(bulk: Bulk, value: Any, small: bool, budget: int) -> tuple[View, Omi
         if best and tokens <= best[0].tokens:
             break
         best = View(data, text, tokens), trimmer.omitted
-        if tokens >= target * 0.75 or attempt >= 2 or is_file:
+        if tokens >= target * 0.75 or (attempt and tokens >= target * 0.5) or attempt >= 2 or is_file:
             break
         room = min(room * target // tokens * 19 // 20, room * 3)
     if best:
