@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from registry import schemas
+from registry import schema_parts, schemas
 from registry.models.tools import Tool, per_instance
 
 _NAMED = 3
@@ -62,7 +62,7 @@ class _Defaults:
     def _certain(self, nodes: tuple[Any, ...]) -> list[dict[str, Any]]:
         for node in nodes:
             if id(node) not in self._facets:
-                self._facets[id(node)] = schemas.facets(self._root, node, certain=True)
+                self._facets[id(node)] = schema_parts.facets(self._root, node, certain=True)
         return list({id(part): part for node in nodes for part in self._facets[id(node)]}.values())
 
     def fill(self, value: Any, nodes: tuple[Any, ...]) -> None:
