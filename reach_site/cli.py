@@ -58,6 +58,9 @@ def main() -> None:
         sys.exit(f"reach: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+    except BrokenPipeError:  # Such as `reach export | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
 
 
 def _allow_many_connections() -> None:

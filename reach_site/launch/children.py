@@ -3,7 +3,6 @@
 import contextlib
 import subprocess
 import time
-from collections.abc import Sequence
 from typing import Any
 
 # Leads the child's process group. Its input ends when the supervisor closes it or dies, even by SIGKILL,
@@ -13,9 +12,9 @@ _STEADY_AFTER_S = 10
 
 
 class Child:
-    def __init__(self, name: str, command: Sequence[str], **options: Any) -> None:
+    def __init__(self, name: str, command: list[str], **options: Any) -> None:
         self.name = name
-        self._command = command
+        self.command = command
         self._options = options
         self._process: subprocess.Popen[bytes] | None = None
         self._guard: subprocess.Popen[bytes] | None = None
@@ -27,7 +26,7 @@ class Child:
         # A group of its own also keeps Ctrl-C from the child, so the supervisor chooses the order of stopping.
         self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
         self._process = subprocess.Popen(
-            self._command, stdin=subprocess.DEVNULL, process_group=self._guard.pid, **self._options
+            self.command, stdin=subprocess.DEVNULL, process_group=self._guard.pid, **self._options
         )
         self._started_at, self._restart_at = time.monotonic(), None
 

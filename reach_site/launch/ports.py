@@ -22,7 +22,7 @@ def listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise ImproperlyConfigured(f"Port {port} is already in use. Choose another with --port.") from None
-        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else "there is no such host"
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such host"
         raise ImproperlyConfigured(f"Cannot listen on {host}:{port}: {reason}.") from None
 
 

@@ -66,6 +66,7 @@ def _private_redis(lock: IO[str]) -> Child:
 
 class Supervisor:
     def __init__(self, listener: socket.socket, lock: IO[str], *, demo: bool) -> None:
+        self._listener = listener
         self._local_url = ports.local_url(listener)
         self._url = settings.REACH_PUBLIC_URL if env.str("REACH_PUBLIC_URL", "") else self._local_url
         self._stop_requests = 0
@@ -83,9 +84,10 @@ class Supervisor:
             fd = self._receiver.fileno()
             own = {**environment, "REACH_DEMO_RECEIVER_FD": str(fd)}
             self._demo = [Child("The demo", _python("reach_site.demo"), env=own, pass_fds=[lock.fileno(), fd])]
-        web = _python("reach_site", "web", "--supervised-fd", str(listener.fileno()))
+        web = _python("reach_site", "web", "--fd", str(listener.fileno()), "--first-start")
+        self._web = Child("The web process", web, env=environment, pass_fds=[lock.fileno(), listener.fileno()])
         self._roles = [
-            Child("The web process", web, env=environment, pass_fds=[lock.fileno(), listener.fileno()]),
+            self._web,
             Child("The worker", _python("reach_site", "worker"), env=environment, pass_fds=[lock.fileno()]),
         ]
 
@@ -97,6 +99,7 @@ class Supervisor:
             for child in (*self._redis, *self._roles):
                 child.start()
             if self._wait_until_ready():
+                self._web.command.remove("--first-start")
                 print(f"Agent-Reach is ready at {self._url}, with its data in {data_folder.location()}")
                 print(f"Admin: {self._url}/admin/   Board: {self._url}/board/   API: {self._url}/api/docs")
                 print("Ctrl-C stops it.", flush=True)
@@ -104,6 +107,7 @@ class Supervisor:
                     child.start()
                 self._keep_running()
         finally:
+            self._listener.close()  # Once the web process closes it too, callers are refused and do not hang.
             # The demo's agents report to the web process, and both roles use Redis while they drain.
             for children in (self._demo, self._roles, self._redis):
                 self._stop(children)

@@ -90,7 +90,7 @@ def _resolved(entry: Entry, tenant: str | None, directory: Directory) -> dict[st
             found[name] = directory.find(entry.section.fields[name].related_model, wanted, tenant)
         except ValidationError as error:
             found[name] = None
-            entry.refuse(name, error.message)
+            entry.refuse(name, error.messages[0])
     return None if None in found.values() else {**dict.fromkeys(entry.section.references), **found}
 
 

@@ -62,7 +62,8 @@ def _read_list(section: Section, items: Any, where: str, mistakes: list[str]) ->
     if not isinstance(items, list):
         mistakes.append(f"{where}: Expected a list, not {values.describe(items)}. Start each entry with `- `.")
         return []
-    entries, seen = [], {}
+    entries = []
+    seen: dict[tuple[str | None, str], int] = {}
     for index, item in enumerate(items):
         if not isinstance(item, dict):
             example = f"{{{section.identity}: ...}}"

@@ -11,7 +11,8 @@ def test_every_setting_is_documented():
     source = "".join(file.read_text() for package in packages for file in (ROOT / package).rglob("*.py"))
     read = {*env.known, *re.findall(r'env(?:iron)?(?:\.\w+)?[(\[]\s*"(REACH_\w+)"', source)}
     assert {"REACH_DATA_DIR", "REACH_SECRET_KEY", "REACH_REDIS_MEMORY_MB"} <= read
-    assert sorted(read - set(re.findall(r"\w+", docs))) == []
+    missing = sorted(read - set(re.findall(r"\w+", docs)))
+    assert not missing, " ".join(missing)
 
 
 def test_values_are_taken_as_typed(monkeypatch):

@@ -11,6 +11,12 @@ from tests.support.processes import free_port, living
 from tests.support.waiting import eventually
 
 
+def sign_in(client, password, **headers):
+    token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', client.get("/login/").text)[1]
+    form = {"username": "admin", "password": password, "csrfmiddlewaretoken": token}
+    return client.post("/login/", data=form, headers=headers)
+
+
 def one_line(done):
     assert done.returncode == 1
     [line] = done.stderr.splitlines()
@@ -29,9 +35,7 @@ def test_life_cycle(installation):
     assert stat.S_IMODE(data.stat().st_mode) == 0o700
     assert stat.S_IMODE((data / "secret_key").stat().st_mode) == 0o600
     password = re.search(r"Password: (\S+)", first.output)[1]
-    api.get("/admin/login/")
-    form = {"username": "admin", "password": password, "csrfmiddlewaretoken": api.cookies["csrftoken"]}
-    assert api.post("/admin/login/?next=/admin/", data=form).status_code == 302
+    assert sign_in(api, password).status_code == 302
     assert "already running" in one_line(installation.run("up", "--port", free_port(), check=False))
 
     patterns = ["reach_site web", "reach_site worker", "(valkey|redis)-server"]
@@ -46,7 +50,7 @@ def test_life_cycle(installation):
     second = installation.up()
     assert not children.keys() & living().keys()
     assert "Password" not in second.output
-    assert api.get("/admin/auth/user/").status_code == 200
+    assert api.get("/admin/").status_code == 200
 
     children = second.descendants()
     assert second.stop(signal.SIGINT) == 0

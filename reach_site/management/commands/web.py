@@ -8,8 +8,9 @@ from django.contrib.auth.models import User
 from django.core.management.base import BaseCommand, CommandParser
 from django.db import connection, transaction
 
-from reach_site import database
+from reach_site import data_folder, database
 from reach_site.launch import ports
+from reach_site.settings.environment import env
 from reach_site.web_server import WebServer
 
 logger = logging.getLogger(__name__)
@@ -21,18 +22,22 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         ports.add_arguments(parser)
-        parser.add_argument("--supervised-fd", type=int, help=argparse.SUPPRESS)  # `reach up` holds the port.
+        # For `reach up`, which holds the port, and which at first would rather stop than wait for a database.
+        parser.add_argument("--fd", type=int, help=argparse.SUPPRESS)
+        parser.add_argument("--first-start", action="store_true", help=argparse.SUPPRESS)
 
-    def handle(self, *args: Any, host: str, port: int, supervised_fd: int | None, **options: Any) -> None:
-        if supervised_fd is not None:
-            listener = socket.socket(fileno=supervised_fd)
+    def handle(self, *args: Any, host: str, port: int, fd: int | None, first_start: bool, **options: Any) -> None:
+        listener = ports.listen(host, port) if fd is None else socket.socket(fileno=fd)
+        if first_start:
             database.migrate()
             self._create_first_operator()
             connection.close()
-        else:
-            listener = ports.listen(host, port)
-            if not database.migrate_if_reachable():
-                logger.warning("The database does not answer, so requests get 503 for now. `reach doctor` says why.")
+        elif not database.migrate_if_reachable():
+            logger.warning("The database does not answer, so requests get 503 for now. `reach doctor` says why.")
+        if fd is None:
+            if not env.str("REDIS_URL", "") and not data_folder.redis_socket().exists():
+                logger.warning("There is no Redis, so requests get 503. Set REDIS_URL, or use `reach up`.")
+            logger.info("Serving on %s port %s.", *listener.getsockname()[:2])
         WebServer(host, port).run([listener])
 
     def _create_first_operator(self) -> None:
