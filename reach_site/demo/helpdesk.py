@@ -1,8 +1,6 @@
 """The outside system of the demo: an ordinary HTTP API that knows nothing of Agent-Reach."""
 
-import contextlib
 import secrets
-from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
 
 from aiohttp import web
@@ -15,21 +13,10 @@ class Helpdesk:
     def __init__(self) -> None:
         self.token = secrets.token_urlsafe(24)
         self._messages_sent = 0
-
-    @contextlib.asynccontextmanager
-    async def serving(self) -> AsyncIterator[str]:
-        """Serve on a free loopback port, and give the URL."""
-        app = web.Application(middlewares=[self._authenticate])
-        app.router.add_get("/tickets", self._tickets)
-        app.router.add_get("/kb/search", self._passages)
-        app.router.add_post("/messages", self._message)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}"
-        finally:
-            await runner.cleanup()
+        self.app = web.Application(middlewares=[self._authenticate])
+        self.app.router.add_get("/tickets", self._tickets)
+        self.app.router.add_get("/kb/search", self._passages)
+        self.app.router.add_post("/messages", self._message)
 
     @web.middleware
     async def _authenticate(self, request: web.Request, handler: Handler) -> web.StreamResponse:

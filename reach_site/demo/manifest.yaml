@@ -1,4 +1,4 @@
-# The demo fills in $HELPDESK_URL and passes this to `reach apply`.
+# The demo fills in $DEMO_URL and passes this to `reach apply`.
 tenants:
   - name: demo
 
@@ -9,7 +9,7 @@ tools:
   - name: ticket.search
     tenant: demo
     description: Find helpdesk tickets by state, priority and age, newest first.
-    endpoint: $HELPDESK_URL/tickets
+    endpoint: $DEMO_URL/helpdesk/tickets
     credential: helpdesk
     request_schema:
       type: object
@@ -23,7 +23,7 @@ tools:
   - name: kb.search
     tenant: demo
     description: Search the runbooks. Returns the best passages, each with its source.
-    endpoint: $HELPDESK_URL/kb/search
+    endpoint: $DEMO_URL/helpdesk/kb/search
     credential: helpdesk
     cache_seconds: 300
     request_schema:
@@ -36,7 +36,7 @@ tools:
   - name: message.send
     tenant: demo
     description: Send a chat message to a team.
-    endpoint: $HELPDESK_URL/messages
+    endpoint: $DEMO_URL/helpdesk/messages
     method: POST
     credential: helpdesk
     request_schema:
@@ -57,3 +57,6 @@ agents:
     description: Tells a team about its tickets, with advice from the runbooks.
     skills: [notify]
     tools: [kb.search, message.send]
+
+endpoints:
+  - {name: results, tenant: demo, type: webhook, url: $DEMO_URL/webhook, secret_env: WEBHOOK_SECRET}

@@ -1,6 +1,6 @@
 """Submit tasks to Agent-Reach, and write the agents that do them."""
 
-from reach_sdk.agent import Agent
+from reach_sdk.agent import Agent, Handler
 from reach_sdk.client import AsyncClient, Client
 from reach_sdk.errors import (
     APIError,
@@ -30,6 +30,7 @@ __all__ = [
     "Fail",
     "Function",
     "Functions",
+    "Handler",
     "ReachError",
     "RunningTask",
     "Stopped",

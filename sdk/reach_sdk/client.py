@@ -29,14 +29,14 @@ class AsyncClient(TaskOperations, ToolOperations):
         self._token = key_from(key, "REACH_KEY")
         self._connection = Connection(url, retry_for=retry_for, size=max_connections, tls=tls)
 
-    async def tasks(self, /, *, state: str | None = None, **filters: str) -> AsyncGenerator[Task, None]:
-        """The tenant's tasks, newest first, fetched a page at a time."""
-        async for task in self._listed("/tasks", {"state": state, **filters}):
+    async def tasks(self, /, **filters: str) -> AsyncGenerator[Task, None]:
+        """The tenant's tasks, newest first, by `state` or any other filter of the API."""
+        async for task in self._listed("/tasks", filters):
             yield Task.of(task)
 
-    async def calls(self, *, task: str | None = None, session_id: str | None = None) -> AsyncGenerator[Call, None]:
-        """The tenant's tool calls, newest first, fetched a page at a time."""
-        async for call in self._listed("/calls", {"task": task, "session_id": session_id}):
+    async def calls(self, /, **filters: str) -> AsyncGenerator[Call, None]:
+        """The tenant's tool calls, newest first, by `task`, `session_id` or `trace_id`."""
+        async for call in self._listed("/calls", filters):
             yield Call.of(call)
 
     async def close(self) -> None:

@@ -11,6 +11,7 @@ from reach_sdk.records import Tool
 
 _NOT_ALLOWED = re.compile(r"[^A-Za-z0-9_-]")
 _MAX_NAME = 64
+_COMBINATORS = ("allOf", "anyOf", "oneOf")
 
 # Offered beside the real tools, so that a model can read what trimming left out. No tool's name starts with `-`.
 READ_MORE = Tool(
@@ -48,9 +49,7 @@ class Functions:
         for name, tool in wanted:
             if len(name) > _MAX_NAME or not tool.name.isascii() or (uses[name] > 1 and name != tool.name):
                 name = f"{name[: _MAX_NAME - 11]}_{hashlib.sha256(tool.name.encode()).hexdigest()[:10]}"
-            # Both APIs want an object schema, and OpenAI wants its `properties`.
-            schema = tool.request_schema if isinstance(tool.request_schema, dict) else {"additionalProperties": True}
-            parameters = {"properties": {}, **schema, "type": "object"}
+            parameters = _parameters(tool.request_schema)
             self._by_name[name] = Function(name, tool.description or tool.name, parameters, tool.name)
 
     def __iter__(self) -> Iterator[Function]:
@@ -70,6 +69,25 @@ class Functions:
     def anthropic(self) -> list[dict[str, Any]]:
         """For `tools=` in the Messages API."""
         return [_declared(each, "input_schema") for each in self]
+
+
+def _parameters(schema: Any) -> dict[str, Any]:
+    """Both APIs refuse a whole request if one schema is not a plain object at the top.
+
+    Alternatives there are shown as their merged properties. The gateway still checks calls against the real schema.
+    """
+    if not isinstance(schema, dict):
+        schema = {"additionalProperties": True}
+    properties, required = dict(schema.get("properties", {})), list(schema.get("required", []))
+    for keyword in _COMBINATORS:
+        for part in map(_parameters, schema.get(keyword, [])):
+            for name, shape in part["properties"].items():
+                if properties.setdefault(name, shape) != shape:
+                    properties[name] = {"allOf" if keyword == "allOf" else "anyOf": [properties[name], shape]}
+            if keyword == "allOf":
+                required += [name for name in part.get("required", []) if name not in required]
+    plain = {keyword: value for keyword, value in schema.items() if keyword not in (*_COMBINATORS, "enum", "not")}
+    return {**plain, "type": "object", "properties": properties, **({"required": required} if required else {})}
 
 
 def _declared(function: Function, schema_key: str) -> dict[str, Any]:

@@ -106,6 +106,11 @@ class Call(Record):
     duration_ms: int = 0
     replayed: bool = False
     retry_after: float | None = None
+    select: str | None = None  # The one that `more` was given, which the following pages keep.
+
+    @property
+    def next_offset(self) -> int | None:
+        return self.trimmed.get("next_offset") if self.trimmed else None
 
     @property
     def ok(self) -> bool:

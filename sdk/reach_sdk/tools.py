@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from reach_sdk.blocking import Blocking, blocking, blocking_iterator
 from reach_sdk.connection import encode
-from reach_sdk.errors import APIError, CallFailed, WaitTimeout
+from reach_sdk.errors import APIError, CallFailed, ReachError, WaitTimeout
 from reach_sdk.functions import READ_MORE, Functions
 from reach_sdk.records import Call, Tool
 from reach_sdk.requester import Patience, Requester, id_of
@@ -69,21 +69,27 @@ class ToolOperations(Requester):
         return call
 
     async def more(self, call: Call | str, *, select: str | None = None, offset: int | None = None) -> Call:
-        """More of a trimmed reply, without calling upstream again. By default, what follows `call`."""
-        if offset is None and select is None and isinstance(call, Call) and call.trimmed:
-            offset, select = call.trimmed.get("next_offset"), call.trimmed.get("select")
+        """More of a trimmed reply, without calling upstream again. By default, the page that follows `call`."""
+        if isinstance(call, Call) and select is None:
+            select = call.select
+            if offset is None and (offset := call.next_offset) is None:
+                raise ReachError("No page follows this one. Pass `offset` or `select` to read another part.")
         reply = await self._request("GET", f"/calls/{id_of(call)}/data", query={"select": select, "offset": offset})
-        page = self._received({"id": id_of(call), **reply})
+        page = self._received({"tool": getattr(call, "tool", ""), **reply, "select": select})
         if not page.ok:
             raise CallFailed(page)
         return page
 
     async def pages(self, call: Call) -> AsyncGenerator[Any, None]:
-        """The call's data, and then each further page of it."""
-        yield call.data
-        while call.trimmed and call.trimmed.get("next_offset") is not None:
+        """The reply's data a page at a time, with each record whole and given once."""
+        if call.next_offset != 0:  # At 0, the reply is an overview of shortened records, which the pages repeat.
+            yield call.data
+        while call.next_offset is not None:
             call = await self.more(call)
             yield call.data
+        note = call.trimmed or {}
+        if note.get("first", 0) + note.get("shown", 0) < note.get("total", 0):
+            raise ReachError(f"The server did not keep the rest of call {call.id}'s reply.")
 
     async def functions(self, query: str | None = None, *, limit: int = 10) -> Functions:
         """The caller's tools, or the best `limit` for `query`, to offer to a model."""
