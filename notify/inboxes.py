@@ -71,9 +71,8 @@ def page(inbox: Inbox, after: int) -> list[InboxMessage]:
     return list(messages.select_related("task").defer("task__input", "task__checkpoint")[:PAGE])
 
 
-def acknowledge(user: User, seq: int) -> Inbox:
+def acknowledge(user: User, seq: int) -> None:
     """Mark everything up to this number as read."""
     read = Greatest(F("read_seq"), Least(F("last_seq"), Value(seq)), output_field=Inbox._meta.get_field("read_seq"))
     Inbox.objects.filter(tenant=user.tenant_id, user_id=user.id).update(read_seq=read)
     hints.send([user.topic])
-    return of([user])[0]

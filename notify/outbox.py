@@ -44,10 +44,18 @@ def _lane(channel: str, tenant_id: int | None, place: str) -> str:
     return f"{channel}:{tenant_id or 0}:{digest}"
 
 
-def announce(type: str, data: dict[str, Any], tenant_id: int | None) -> None:
-    """Send something that is not a task's event to the tenant's and the operator's endpoints that want it."""
-    endpoints = _hearing(lookups.endpoints_by_tenant(), tenant_id)
-    add([to_endpoint(endpoint, type=type, data=data) for endpoint in endpoints if type in endpoint.subscribed])
+def announce(type: str, data: dict[str, Any], tenant_id: int | None, about: str = "", seq: int = 0) -> None:
+    """Send something that is not a task's event to the tenant's and the operator's endpoints that want it.
+
+    Messages `about` the same thing arrive in the order of `seq`.
+    """
+    add(
+        [
+            to_endpoint(endpoint, type=type, data=data, seq=seq, sequence=about and f"{about}:{endpoint.pk}")
+            for endpoint in _hearing(lookups.endpoints_by_tenant(), tenant_id)
+            if type in endpoint.subscribed
+        ]
+    )
 
 
 def add_events(events: Sequence[Event]) -> None:

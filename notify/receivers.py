@@ -8,7 +8,10 @@ from dispatch import signals
 from dispatch.models import Event
 from gateway.credentials.signals import needs_reconnecting
 from notify import event_types, inboxes, outbox
+from notify.adapters import webhook
 from registry.models import Credential
+
+signals.callback_checks.append(webhook.stored_callback)
 
 
 @receiver(signals.events_recorded)

@@ -38,7 +38,7 @@ class Card:
 
 def of_message(message: Message, language: str) -> Card:
     words, data = WORDS[language], message.data
-    facts = _facts(message) if message.type.startswith("task.") else {}
+    facts = _facts(message) if message.type.startswith("task.") else {"tenant": data.get("tenant")}
     return Card(
         title=words[message.type],
         tone=_TONES.get(message.type, "neutral"),

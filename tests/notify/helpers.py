@@ -2,7 +2,7 @@
 
 import secrets
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 
 from dispatch.models import Event, Task
@@ -52,3 +52,15 @@ def settled(count=1, seconds=20):
     deliveries = Delivery.objects.order_by("pk")
     eventually(lambda: deliveries.count() >= count and not deliveries.filter(finished_at=None).exists(), seconds)
     return list(deliveries)
+
+
+def everything_stored():
+    with connection.cursor() as cursor:
+        tables = connection.introspection.table_names()
+        return str([cursor.execute(f'SELECT * FROM "{table}"').fetchall() for table in tables])
+
+
+def claimed(api, agent):
+    """The next task, and a client that holds its lease."""
+    [task] = api(agent).post("/api/v1/agent/claim", json={"instance": "one", "max": 1, "wait": 20}).json()["tasks"]
+    return task, api(task["lease"])

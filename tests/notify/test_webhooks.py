@@ -5,7 +5,6 @@ from datetime import timedelta
 import pytest
 from aiohttp import web
 from django.core.exceptions import ValidationError
-from django.db import connection
 from django.utils import timezone
 from standardwebhooks import Webhook, WebhookVerificationError
 
@@ -14,8 +13,8 @@ from notify.models import Delivery, Endpoint
 from reach_core import outbound, runtime
 from reach_core.errors import Conflict
 from reach_site.settings import notify as defaults
-from registry.models import Revision
-from tests.notify.helpers import ended_task, endpoint, happen, running_task, settled
+from registry.models import Agent, Revision
+from tests.notify.helpers import claimed, ended_task, endpoint, everything_stored, happen, running_task, settled
 from tests.support.waiting import eventually
 
 
@@ -202,10 +201,7 @@ def test_secret_in_a_url_is_sent_but_never_stored_in_the_clear(tenant, upstream,
     ended_task(tenant)
     settled()
     assert upstream.seen[0].query["code"] == "planted-secret-1"
-    with connection.cursor() as cursor:
-        for table in connection.introspection.table_names():
-            cursor.execute(f'SELECT * FROM "{table}"')
-            assert "planted-secret" not in str(cursor.fetchall()), table
+    assert "planted-secret" not in everything_stored()
     hook.url = f"{url}/else?…"
     with pytest.raises(ValidationError, match="Give the whole URL"):
         actions.save_endpoint(hook)
@@ -237,3 +233,26 @@ def test_deleting_an_endpoint_ends_its_deliveries(tenant, upstream, request):
     hook.delete()
     request.getfixturevalue("worker")
     assert [(d.state, d.last_error) for d in settled()] == [("skipped", "The endpoint was deleted.")]
+
+
+def test_callback_gets_a_signed_failure_with_the_last_progress(api, tenant, upstream, worker):
+    client, agent = api(tenant), Agent.objects.create(name="a", skills=["s"])
+    secret = client.get("/api/v1/callback-secret").json()["secret"]
+    rotated = client.post("/api/v1/callback-secret/rotate").json()["secret"]
+    client.post("/api/v1/tasks", json={"skills": ["s"], "callback": upstream.on("/back", {}) + "?k=planted-secret"})
+    task, lease = claimed(api, agent)
+    lease.post(f"/api/v1/tasks/{task['id']}/progress", json={"message": "half way"})
+    lease.post(f"/api/v1/tasks/{task['id']}/fail", json={"error": "no stock", "retry": False})
+    settled()
+    [seen] = upstream.seen
+    data = verified(seen, secret)["data"]
+    assert (data["error"]["message"], data["progress"]) == ("no stock", "half way")
+    assert verified(seen, rotated) and seen.query["k"] == "planted-secret"
+    assert "planted-secret" not in everything_stored()
+
+
+def test_callback_to_a_private_address_is_refused_at_submission(api, tenant, upstream, settings):
+    Agent.objects.create(name="a", skills=["s"])
+    settings.REACH_WEBHOOK_ALLOW_NETWORKS = []
+    reply = api(tenant).post("/api/v1/tasks", json={"skills": ["s"], "callback": upstream.url})
+    assert reply.status_code == 400 and "REACH_WEBHOOK_ALLOW_NETWORKS" in reply.text

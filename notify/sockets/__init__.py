@@ -1,0 +1,1 @@
+"""WebSocket pushes: a task's events, and an end user's results."""
