@@ -3,13 +3,14 @@
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from dispatch import presence, pulse, sql, steps
+from dispatch import presence, pulse, sql, steps, topics
 from dispatch.ledger import DISPATCHED, PENDING, RUNNING, Ledger, problem
 from dispatch.models import Instance, Lane, Session, Task
 from reach_core import db
+from registry.models import Agent
 
 _BATCH = 500
 _FORGET_INSTANCES_AFTER = timedelta(hours=1)
@@ -24,7 +25,9 @@ def _due(now: datetime) -> QuerySet[Task]:
 
 def _silent(now: datetime) -> QuerySet[Instance]:
     heard_since = now - timedelta(seconds=settings.REACH_HEARTBEAT_TIMEOUT_S)
-    return Instance.objects.filter(online__in=[True], seen_at__lt=heard_since)
+    silent = Instance.objects.filter(online__in=[True], seen_at__lt=heard_since)
+    # An address that has failed no probe is silent only because no worker was there to probe it.
+    return silent.exclude(Q(name=Instance.ADDRESS, draining=False) & ~Q(agent__transport=Agent.Transport.PULL))
 
 
 def expire() -> bool:
@@ -70,6 +73,7 @@ def _ring(ledger: Ledger, task: Task, reachable: bool) -> None:
         if instance := ledger.roster.get(task.instance_id or 0):
             instance.listening_until = ledger.now - timedelta(microseconds=1)
             ledger.roster.changed(instance)
+            ledger.topics.add(topics.work(instance.agent_id, instance.name))  # A claim that was only slow says so.
         presence.recall(ledger, task)
     elif not reachable:
         ledger.set_timer(task, presence.heartbeat_interval())

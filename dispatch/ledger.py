@@ -26,6 +26,7 @@ PENDING, DISPATCHED, RUNNING, SUCCEEDED, FAILED, CANCELLED = Task.State.values
 Problem = dict[str, Any]
 
 _MAX_STOPS = 1000
+_MAX_PROGRESS_KEPT = 2000  # On the task, which is rewritten often. The event has all of it.
 _BYTES_PER_TOKEN = 3  # An estimate: the lock is no place to run a tokeniser.
 _CHANGING = (
     "state result error progress has_subtasks open_subtasks lane instance agent_name instance_name routing attempt "
@@ -107,7 +108,7 @@ class Ledger:
         )
 
     def progress(self, task: Task, message: str) -> None:
-        task.progress = message
+        task.progress = message[:_MAX_PROGRESS_KEPT]
         self._record(task, "task.progress", {"message": message})
 
     def output(self, task: Task, text: str) -> None:

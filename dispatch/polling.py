@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from dispatch import leases, presence, reporting, steps, topics
@@ -26,11 +27,14 @@ def check_pulls(agent: Agent) -> None:
         )
 
 
-async def claim(agent: Agent, request: ClaimRequest) -> list[Assignment]:
+async def claim(agent: Agent, request: ClaimRequest, check_key: Callable[[], Awaitable[object]]) -> list[Assignment]:
+    """`check_key` raises if the key has been revoked while the claim waited."""
     wait = min(request.wait, MAX_WAIT_S)
     ends, first = time.monotonic() + wait, True
     with Watch(topics.work(agent.pk, request.instance), seconds=wait, every=_look_every()) as looks:
         async for _ in looks:
+            if not first:
+                await check_key()
             stays = max(0, min(ends - time.monotonic(), _look_every()))
             claimed = await delivered(steps.claim(Claim(agent, request, first, request.max, stays)))
             if claimed.assignments or claimed.closed:

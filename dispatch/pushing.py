@@ -11,10 +11,10 @@ from dispatch import leases, presence, reporting, steps, topics, transports
 from dispatch.claiming import Assignment, Claim
 from dispatch.leases import Lease, LeaseLost
 from dispatch.ledger import DISPATCHED, Ledger
-from dispatch.models import Task
+from dispatch.models import Instance, Task
 from dispatch.reporting import Fail, Hold, Message, Report, Undelivered
 from reach_core import db, redis, runtime
-from reach_core.errors import STORE_DOWN, ReachError
+from reach_core.errors import STORE_DOWN, InvalidRequest, ReachError
 from reach_core.hints import Watch
 from reach_core.outbound import OutboundError
 from registry import lookups
@@ -22,7 +22,7 @@ from registry.models import Agent
 
 logger = logging.getLogger(__name__)
 
-_ADDRESS = presence.About(instance="address")
+_ADDRESS = presence.About(instance=Instance.ADDRESS)
 _CLAIMED_AT_ONCE = 1000
 _probing: set[int] = set()
 
@@ -48,10 +48,10 @@ async def _probe(agent: Agent) -> None:
     except OutboundError:
         well = False
     with contextlib.suppress(*STORE_DOWN):
-        await steps.run(_record_probes, (agent, well))
+        await steps.run(record_probes, (agent, well))
 
 
-def _record_probes(ledger: Ledger, probes: list[tuple[Agent, bool]]) -> list[None]:
+def record_probes(ledger: Ledger, probes: list[tuple[Agent, bool]]) -> list[None]:
     """One bad probe stops new tasks. Running ones are taken back only after a heartbeat timeout of bad probes."""
     instances = ledger.roster.register((agent.pk, _ADDRESS.instance) for agent, _ in probes)
     for agent, well in probes:
@@ -113,8 +113,10 @@ async def _run(agent: Agent, assignment: Assignment, lease: Lease) -> Message:
         if not error.sent:
             return Undelivered(error.message, unreachable=True)
         return Fail(error={"code": "agent_lost", "message": error.message}, retry=True)
-    except ReachError as error:
+    except InvalidRequest as error:
         return Fail(error={"code": "invalid_answer", "message": f"The agent's answer is not valid. {error.message}"})
+    except ReachError as error:
+        return Fail(error={"code": error.code, "message": error.message})
     except Exception:
         logger.exception("Pushing the task %s to %s failed", assignment.id, agent)
         return Fail(error={"code": "internal_error", "message": "The task could not be pushed."}, retry=True)
@@ -145,6 +147,6 @@ async def _tell(lease: Lease, messages: list[Message]) -> None:
         except STORE_DOWN:
             await asyncio.sleep(1)
             continue
-        if isinstance(receipts[0], LeaseLost):
+        if receipts and isinstance(receipts[0], ReachError):
             raise receipts[0]
         return

@@ -5,11 +5,13 @@ from typing import Annotated, Any
 from uuid import UUID
 
 import msgspec
+from django.conf import settings
 
 from dispatch.leases import Lease, LeaseLost
-from dispatch.ledger import FAILED, SUCCEEDED, Ledger, Problem, problem
+from dispatch.ledger import FAILED, RUNNING, SUCCEEDED, Ledger, Problem, problem
 from dispatch.models import Task
 from reach_core import backoff, jsonio
+from reach_core.errors import ReachError, TooLarge
 from reach_core.shapes import Shape
 
 _MAX_BACKOFF_S = 60
@@ -69,7 +71,7 @@ class Receipt(msgspec.Struct):
     token_budget: int
 
 
-def report(ledger: Ledger, batches: list[list[tuple[Lease, Message]]]) -> list[list[Receipt | LeaseLost]]:
+def report(ledger: Ledger, batches: list[list[tuple[Lease, Message]]]) -> list[list[Receipt | ReachError]]:
     everything = [item for batch in batches for item in batch]
     # A task that ends is rendered for its webhooks. One that streams should not have its input read each time.
     ledger.load([lease.task_id for lease, message in everything if isinstance(message, Complete | Fail)])
@@ -77,18 +79,22 @@ def report(ledger: Ledger, batches: list[list[tuple[Lease, Message]]]) -> list[l
     return [[_receive(ledger, lease, message) for lease, message in batch] for batch in batches]
 
 
-def _receive(ledger: Ledger, lease: Lease, message: Message) -> Receipt | LeaseLost:
+def _receive(ledger: Ledger, lease: Lease, message: Message) -> Receipt | ReachError:
     task = ledger.tasks.get(lease.task_id)
     if task is None or task.attempt != lease.attempt:
         return LeaseLost()
     if not _repeats(task, message):
         if not lease.holds(task):
             return LeaseLost()
+        if isinstance(message, Progress | Output) and task.last_seq >= settings.REACH_MAX_TASK_EVENTS:
+            return TooLarge(f"The task has reached the limit of {settings.REACH_MAX_TASK_EVENTS:,} events.")
         _apply(ledger, task, message)
     return Receipt(task.id, task.state, task.tokens_used, task.token_budget)
 
 
 def _repeats(task: Task, message: Message) -> bool:
+    if task.state == RUNNING and isinstance(message, Complete | Fail):
+        return False
     if isinstance(message, _Report) and message.n and message.n <= task.last_report:
         return True
     if isinstance(message, Complete):

@@ -33,9 +33,10 @@ class Roster:
 
     def register(self, names: Iterable[tuple[int, str]]) -> dict[tuple[int, str], Instance]:
         """By (agent id, name). Those that are new, or have been forgotten, are created."""
-        wanted = list(set(names))
-        where = " OR ".join(["(agent_id = %s AND name = %s)"] * len(wanted))
-        found = {(i.agent_id, i.name): i for i in self._select(where, [part for name in wanted for part in name])}
+        wanted = set(names)
+        of_agents, params = sql.one_of("agent_id", {agent for agent, _ in wanted})
+        where = f"{of_agents} AND name IN ({', '.join(['%s'] * len(wanted))})"
+        found = {(i.agent_id, i.name): i for i in self._select(where, [*params, *(name for _, name in wanted)])}
         new = [Instance(agent_id=agent, name=name) for agent, name in wanted if (agent, name) not in found]
         for instance in Instance.objects.bulk_create(new) if new else ():
             found[instance.agent_id, instance.name] = self._known[instance.pk] = instance

@@ -7,12 +7,12 @@ from uuid import UUID
 import msgspec
 
 from dispatch import leases, polling, presence, reporting, steps
-from dispatch.callers import AGENT, LEASE, Caller
+from dispatch.callers import AGENT, LEASE, Caller, authenticate
 from dispatch.claiming import Assignment, Claim, ClaimRequest
 from dispatch.presence import HeartbeatRequest
 from dispatch.reporting import Checkpoint, Complete, Fail, Output, Progress, Receipt, Report
 from reach_core.errors import Conflict, ErrorReply, Forbidden, ReachError
-from reach_core.hot import Response, hot
+from reach_core.hot import Request, Response, hot
 from reach_core.shapes import Shape
 from registry import lookups
 from registry.models import Agent
@@ -57,14 +57,15 @@ def _puller(caller: Caller) -> Agent:
 
 
 @hot("POST", "/api/v1/agent/claim", tokens=(AGENT,), replies={200: ClaimReply}, tag="agents", waits=True)
-async def claim_tasks(caller: Caller, body: ClaimRequest) -> Response:
+async def claim_tasks(request: Request, caller: Caller, body: ClaimRequest) -> Response:
     """Take up to `max` tasks, waiting up to `wait` seconds for the first.
 
     This registers the instance and counts as a heartbeat.
     """
     agent = _puller(caller)
     slots = min(agent.max_concurrency, body.slots or agent.max_concurrency)
-    return Response(ClaimReply(await polling.claim(agent, body), slots, presence.heartbeat_interval()))
+    tasks = await polling.claim(agent, body, lambda: authenticate(request.header(b"authorization"), (AGENT,)))
+    return Response(ClaimReply(tasks, slots, presence.heartbeat_interval()))
 
 
 @hot("POST", "/api/v1/agent/heartbeat", tokens=(AGENT,), replies={200: HeartbeatReply}, tag="agents", waits=True)

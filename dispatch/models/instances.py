@@ -7,6 +7,8 @@ from reach_core.fields import JSONText
 class Instance(models.Model):
     """One running process of an agent. An agent that tasks are pushed to has one, which stands for its address."""
 
+    ADDRESS = "address"  # The name of that one.
+
     agent = models.ForeignKey("registry.Agent", on_delete=models.CASCADE, related_name="instances", db_index=False)
     name = models.CharField(max_length=200)
     online = models.BooleanField(default=True)

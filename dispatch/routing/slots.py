@@ -30,7 +30,9 @@ class Slots:
         for instance in ledger.roster.online:
             agent_of[instance.pk] = instance.agent_id
             agent = self._agents.get(instance.agent_id)
-            if agent and agent.state == Agent.State.ACTIVE and not instance.draining:
+            if not agent or agent.state != Agent.State.ACTIVE or instance.draining:
+                continue
+            if agent.transport == Agent.Transport.PULL or instance.name == Instance.ADDRESS:
                 self._online[agent.pk].append(instance)
         for instance_id, tenant_id, lent_at, count in sql.fetch(_HELD) if self._online else ():
             for key in _keys(instance_id, agent_of.get(instance_id), tenant_id):

@@ -1,6 +1,7 @@
 import base64
 import fnmatch
 import hmac
+import importlib.util
 import re
 from functools import cached_property
 
@@ -77,6 +78,8 @@ class Agent(Shareable):
                 raise ValidationError({"address": "An agent with an address needs the transport `http` or `a2a`."})
         elif not self.address:
             raise ValidationError({"address": f"The transport `{self.transport}` needs an address."})
+        if self.transport == self.Transport.A2A and importlib.util.find_spec("a2a") is None:
+            raise ValidationError({"transport": "The transport `a2a` needs the server installed with its `a2a` extra."})
         if self.transport == self.Transport.HTTP and self.secret:
             try:
                 signing.validate_secret(self.secret.reveal())

@@ -5,8 +5,10 @@ from aiohttp import web
 from django.core.exceptions import ValidationError
 from standardwebhooks import Webhook
 
+from dispatch import pushing, steps
 from dispatch.models import Instance, Task
 from registry.models import Agent
+from tests.dispatch.conftest import fresh
 from tests.support.waiting import eventually
 
 
@@ -109,3 +111,14 @@ def test_an_unhealthy_agent_gets_nothing_until_it_recovers(pushed, settings):
 def test_an_agent_that_could_never_be_reached_is_refused(fields):
     with pytest.raises(ValidationError):
         Agent(name="a", **fields).clean()
+
+
+def test_an_agent_keeps_its_task_while_no_worker_probes_it_but_not_once_probes_fail(engine):
+    agent = engine.agent(transport="http", address="http://127.0.0.1/")
+    task = engine.submit()
+    engine.claim(agent, Instance.ADDRESS)
+    engine.wait(600)
+    assert fresh(task).state == "running"
+    steps.run_now(pushing.record_probes, [(agent, False)])
+    engine.wait(1)
+    assert fresh(task).state == "pending"

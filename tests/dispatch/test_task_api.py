@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dispatch.models import Instance, Task
+from registry.models import Key
 from tests.support.waiting import eventually
 
 TASKS = "/api/v1/tasks"
@@ -201,3 +202,20 @@ def test_an_operators_retry_is_one_new_task(client, agent):
     first, second = (client.post(f"{TASKS}/{task['id']}/retry").json() for _ in range(2))
     assert (first["id"], first["input"], first["retry_of"]) == (second["id"], "again", task["id"])
     assert client.get(f"{TASKS}/{task['id']}").json()["state"] == "cancelled"
+
+
+def test_a_key_revoked_during_a_long_poll_gets_no_task(client, puller, agent):
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(puller.post, "/api/v1/agent/claim", json={"instance": "one", "wait": 30})
+        eventually(Instance.objects.exists)
+        Key.objects.filter(agent=agent).delete()
+        submit(client)
+        assert waiting.result().status_code == 401
+
+
+def test_a_stream_past_the_limit_is_refused_and_can_still_end(client, puller, settings):
+    settings.REACH_MAX_TASK_EVENTS = 4
+    submit(client)
+    (held,) = claim(puller)
+    assert [report(puller, held, "output", text="a", n=n).status_code for n in (1, 2)] == [200, 413]
+    assert report(puller, held, "complete", n=1).json()["state"] == "succeeded"
