@@ -6,6 +6,7 @@ from typing import Any
 
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.core.asgi import get_asgi_application
+from django.urls import re_path
 from django.utils.module_loading import autodiscover_modules
 
 from reach_core import runtime
@@ -22,6 +23,11 @@ async def _lifespan(scope: Scope, receive: Receive, send: Send) -> None:
     await send({"type": "lifespan.shutdown.complete"})
 
 
+async def _no_such_socket(scope: Scope, receive: Receive, send: Send) -> None:
+    await receive()
+    await send({"type": "websocket.close"})
+
+
 def _build() -> Any:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reach_site.settings")
     django: Any = get_asgi_application()
@@ -32,6 +38,7 @@ def _build() -> Any:
     sockets = [
         *import_module("notify.socket_urls").urlpatterns,
         *import_module("reach_site.console.urls").socket_urlpatterns,
+        re_path("", _no_such_socket),  # type: ignore[arg-type]
     ]
     return ProtocolTypeRouter(
         {"http": HotRouter(authenticate, django), "websocket": URLRouter(sockets), "lifespan": _lifespan}

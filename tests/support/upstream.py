@@ -42,7 +42,7 @@ class Upstream:
         return self.url + path
 
     async def _start(self):
-        server = web.Server(self._handle, handler_cancellation=True, request_factory=self._request)
+        server = web.Server(self._handle, handler_cancellation=True, access_log=None, request_factory=self._request)
         self._runner = web.ServerRunner(server, shutdown_timeout=0.01)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
