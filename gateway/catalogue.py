@@ -31,7 +31,7 @@ class Catalogue:
 
 @cached(Tool)
 def _shelf(tenant_id: int | None) -> Shelf:
-    return Shelf({tool.name: tool for tool in Tool.objects.filter(tenant_id=tenant_id)})
+    return Shelf({tool.name: tool for tool in Tool.objects.filter(tenant=tenant_id)})
 
 
 @cached(Tool, Agent)

@@ -9,7 +9,7 @@ from reach_core import jsonio
 
 _MAX_DEPTH = 30
 _MAX_WIDTH = 200  # A wider object is itself the bulk.
-_UNITS = {list: "records", dict: "fields", str: "characters"}
+_UNITS: dict[type, str] = {list: "records", dict: "fields", str: "characters"}
 
 
 @dataclass(slots=True)

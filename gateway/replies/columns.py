@@ -97,8 +97,11 @@ def _gather(
             score += 5  # A record's first field, named like `order_id`, is its own id.
         if fields.names_an_id(key) and not (kind is str and "://" in value):
             ids += 1
-            if ids > 2 or (ids == 2 and worth < 10):
-                score -= 4 if worth == 10 else 1.5  # One more id says less than a first name or date.
+            # One more id says less than a first name or date.
+            if worth == 10 and ids > 2:
+                score -= 4
+            elif worth < 10 and ids > 1 and key.lower().endswith(("id", "key")):
+                score -= 1.5
         elif kind is list and value and type(value[0]) is dict and "name" in value[0]:
             score += 2  # Labels, authors, containers.
         columns.append(_Column((*above, key), values, score, elastic))

@@ -63,7 +63,8 @@ class Omissions:
 
 
 def _named(paths: dict[Path, int]) -> list[str]:
-    names, room = [], _NAMED_CHARS
+    names: list[str] = []
+    room = _NAMED_CHARS
     for path in paths:
         name = jmespath_of(path)
         if (room := room - len(name.encode(errors="replace")) - 3) < 0:

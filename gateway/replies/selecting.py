@@ -18,7 +18,7 @@ MAX_LENGTH = 2000
 MAX_CPU_SECONDS = 2.0
 _GROWTH, _GROWTH_BYTES = 4, 1_000_000  # What it may build: this many times the reply, and this much more.
 
-_KNOWN: dict[str, Any] = Functions.FUNCTION_TABLE  # type: ignore[attr-defined]
+_KNOWN: dict[str, Any] = Functions.FUNCTION_TABLE
 
 
 def _refusal(message: str) -> InvalidRequest:
@@ -67,7 +67,7 @@ class _Functions(Functions):
     def __init__(self, spend: Callable[[int], None]) -> None:
         self._spend = spend
 
-    def call_function(self, function_name: str, resolved_args: list[Any]) -> Any:
+    def call_function(self, function_name: str, resolved_args: Any) -> Any:
         if function_name == "join" and all(isinstance(argument, str | list) for argument in resolved_args):
             self._spend(len(resolved_args[0]) * len(resolved_args[1]))
         return super().call_function(function_name, resolved_args)
