@@ -116,5 +116,5 @@ def _unchanged(pending: _Pending) -> Credential:
 def _forget(credential: Credential, holder: int | None) -> None:
     # The credential is locked first, as by a refresh, which finds its grant gone and starts over.
     Credential.objects.select_for_update().get(pk=credential.pk)
-    credential.grants.filter(tenant_id=holder).delete()
+    credential.grants.filter(tenant=holder).delete()
     cache.changed(Credential)

@@ -67,8 +67,8 @@ def _fresh_or_claimed(credential_id: int, holder_id: int | None, claim: uuid.UUI
     credential = Credential.objects.select_for_update().filter(pk=credential_id).first()
     if credential is None or not credential.is_oauth:
         raise CredentialError("The credential has just been changed or deleted.", retry_after=1)
-    grant, _ = Grant.objects.select_for_update().get_or_create(credential=credential, tenant_id=holder_id)
-    grant.credential = credential
+    grant = credential.grants.select_for_update().filter(tenant=holder_id).first()
+    grant = grant or credential.grants.create(tenant_id=holder_id)
     now = timezone.now()
     if is_fresh(grant):
         return grant

@@ -97,7 +97,7 @@ def _mirrored(schema: Any, arguments: Any) -> dict[str, str]:
     properties = schema.get("properties") if isinstance(schema, dict) else None
     if not isinstance(properties, dict) or not isinstance(arguments, dict):
         return {}
-    headers = {}
+    headers: dict[str, str] = {}
     for key, value in arguments.items():
         inner = properties.get(key)
         name = inner.get("x-mcp-header") if isinstance(inner, dict) else None

@@ -80,7 +80,7 @@ class _Relay:
     async def run(self, client: Client) -> None:
         if self._assignment.attempt > 1 and (earlier := await redis.async_client().get(self._key)):
             with contextlib.suppress(TaskNotFoundError):
-                await self._look(client, earlier.decode())
+                await self._look(client, cast(bytes, earlier).decode())
         if not self.remote.id:
             try:
                 await self._send(client)

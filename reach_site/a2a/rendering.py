@@ -24,7 +24,7 @@ def task(task: Task, history_length: int | None = None, artifacts: bool = True) 
     shown = {
         "id": task.id,
         "contextId": task.session_id,
-        "status": _status(task, task.state, when, said, task.last_seq),
+        "status": _status(task, task.state, when, said or "", task.last_seq),
         "metadata": {"traceId": task.trace_id, **({"errorCode": task.error["code"]} if task.error else {})},
     }
     if artifacts:
@@ -44,23 +44,23 @@ class Updates:
         self._appending = False
 
     def of(self, event: Event) -> Iterator[Json]:
-        kind = event.type.removeprefix("task.")
+        kind, data = event.type.removeprefix("task."), event.data or {}
         if kind == "started":
             self._appending = False  # A new attempt's output replaces the last one's.
         if kind == "output":
-            draft = {"artifactId": "output", "parts": parts.of_text(event.data["text"]), "metadata": {"draft": True}}
+            draft = {"artifactId": "output", "parts": parts.of_text(data["text"]), "metadata": {"draft": True}}
             yield {"artifactUpdate": {**self._ids, "artifact": draft, "append": self._appending}}
             self._appending = True
         elif event.seq <= self._seen:
             return
         elif kind in ("started", "progress"):
-            yield self._status(event, "running", event.data.get("message", ""))
+            yield self._status(event, "running", data.get("message", ""))
         elif kind == "succeeded":
-            if (result := event.data["result"]) is not None:
+            if (result := data["result"]) is not None:
                 yield {"artifactUpdate": {**self._ids, "artifact": _result(result), "lastChunk": True}}
             yield self._status(event, kind, "")
         elif kind in ("requeued", "failed", "cancelled"):
-            said = (event.data["error"] or {}).get("message", "")
+            said = (data["error"] or {}).get("message", "")
             yield self._status(event, "pending" if kind == "requeued" else kind, said)
 
     def _status(self, event: Event, state: str, said: str) -> Json:

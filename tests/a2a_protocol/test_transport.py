@@ -17,7 +17,7 @@ import grpc
 from a2a import helpers, types
 from a2a.server.agent_execution import AgentExecutor
 from a2a.server.request_handlers import DefaultRequestHandler, GrpcHandler
-from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
+from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.types import a2a_pb2_grpc
 from starlette.applications import Starlette
@@ -43,7 +43,8 @@ class Remote(AgentExecutor):
         handler = DefaultRequestHandler(self, InMemoryTaskStore(), card)
         a2a_pb2_grpc.add_A2AServiceServicer_to_server(GrpcHandler(handler), self.grpc)
         await self.grpc.start()
-        return Starlette(routes=[*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/rpc")])
+        routes = [*create_jsonrpc_routes(handler, "/rpc"), *create_rest_routes(handler, path_prefix="/rpc")]
+        return Starlette(routes=[*create_agent_card_routes(card), *routes])
 
     def stop(self):
         asyncio.run_coroutine_threadsafe(self.grpc.stop(0), self.loop).result()
@@ -74,7 +75,9 @@ class Remote(AgentExecutor):
         await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
 
 
-@pytest.fixture(params=[("JSONRPC", True), ("GRPC", True), ("JSONRPC", False)], ids=["json-rpc", "grpc", "polled"])
+@pytest.fixture(
+    params=[("JSONRPC", True), ("GRPC", True), ("HTTP+JSON", False)], ids=["json-rpc", "grpc", "rest, polled"]
+)
 def remote(request, db):
     remote = Remote(*request.param)
     Agent.objects.create(name="remote", transport="a2a", address=remote.served.url, secret="agent-token")
