@@ -5,12 +5,15 @@ sends signals, calls `pre_save` or reads back generated keys.
 """
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
+from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 
 from reach_core import jsonio
+from reach_core.fields import JSONText
 
 M = TypeVar("M", bound=models.Model)
 
@@ -68,9 +71,10 @@ def _execute(objects: Sequence[models.Model], fields: Sequence[models.Field], *,
     connection = connections[DEFAULT_DB_ALIAS]
     columns = []
     for field in fields:
-        values = [getattr(item, field.attname) for item in objects]
-        prepare = _preparation(field, connection)
-        columns.append(list(map(prepare, values)) if prepare else values)
+        values = list(map(operator.attrgetter(field.attname), objects))
+        if prepare := _preparation(field, connection):
+            values = [None if value is None else prepare(value) for value in values]
+        columns.append(values)
     with connection.cursor() as cursor:
         if connection.vendor == "sqlite":
             cursor.executemany(sqlite, list(zip(*columns, strict=True)))
@@ -85,6 +89,12 @@ def _preparation(field: models.Field, connection: Any) -> Callable[[Any], Any] |
     stored = field.target_field if isinstance(field, models.ForeignKey) else field
     if isinstance(stored, _AS_THEY_ARE):
         return None
+    if isinstance(stored, JSONText):
+        return stored.get_prep_value
     if connection.vendor != "sqlite" and isinstance(stored, models.UUIDField | models.DateTimeField):
         return None
-    return functools.partial(stored.get_db_prep_save, connection=connection)
+    prepare = functools.partial(stored.get_db_prep_save, connection=connection)
+    if isinstance(stored, models.UUIDField):
+        return lambda value: value.hex if type(value) is UUID else prepare(value)
+    # The rows of a batch mostly share their timestamps.
+    return functools.cache(prepare) if isinstance(stored, models.DateTimeField) else prepare
