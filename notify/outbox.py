@@ -83,7 +83,7 @@ def _for_endpoints(event: Event, endpoints: list[Endpoint]) -> Iterator[Delivery
 
 
 def _for_replies(event: Event) -> Iterator[Delivery]:
-    for name, destination in event.task.reply_to.items():
+    for name, destination in (event.task.reply_to or {}).items():
         if (adapter := adapters.for_reply(name)) and event.type in (wanted := adapter.events(destination)):
             in_order = any(type in event_types.INTERMEDIATE for type in wanted)
             yield to_destination(

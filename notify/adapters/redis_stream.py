@@ -10,7 +10,7 @@ import functools
 import re
 import socket
 import ssl
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import hiredis
@@ -23,7 +23,7 @@ from reach_core import outbound, runtime, signing
 if TYPE_CHECKING:
     from notify.models import Endpoint
 
-Command = tuple[str | bytes, ...]
+Command = tuple[Any, ...]
 _gathering: dict[tuple[str, bool], tuple[list[Command], asyncio.Task[list[Outcome]]]] = {}
 _tls = functools.cache(ssl.create_default_context)
 
@@ -58,7 +58,7 @@ class RedisStream(EndpointAdapter):
             _gathering[server] = ([], runtime.spawn(_write_gathered(*server)))
         commands, writing = _gathering[server]
         position = len(commands)
-        commands.append(("XADD", to.stream, "*", *(part for field in fields.items() for part in field)))  # type: ignore[arg-type]
+        commands.append(("XADD", to.stream, "*", *(part for field in fields.items() for part in field)))
         return (await asyncio.shield(writing))[position]
 
 

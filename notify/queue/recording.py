@@ -74,10 +74,10 @@ def _attempt(report: Report) -> DeliveryAttempt:
 
 def _judge_endpoints(results: list[tuple[Delivery, Outcome]], now: datetime) -> None:
     results = [(delivery, outcome) for delivery, outcome in results if delivery.endpoint_id]
-    working = {delivery.endpoint_id for delivery, outcome in results if not outcome.error}
+    working = {delivery.endpoint_id or 0 for delivery, outcome in results if not outcome.error}
     if working:
         Endpoint.objects.filter(pk__in=working, failing_since__isnull=False).update(failing_since=None, last_error="")
-    failing = {delivery.endpoint_id: outcome.error for delivery, outcome in results if outcome.error}
+    failing = {delivery.endpoint_id or 0: outcome.error for delivery, outcome in results if outcome.error}
     for pk, error in failing.items():
         if pk not in working:
             Endpoint.objects.filter(pk=pk).update(failing_since=Coalesce("failing_since", Value(now)), last_error=error)

@@ -97,9 +97,8 @@ class PushingSocket(AsyncWebsocketConsumer):
 
     async def _refuse(self, error: ReachError) -> None:
         reply = Response.of_error(error)
-        await self.base_send(
-            {"type": "websocket.http.response.start", "status": reply.status, "headers": reply.headers}
-        )
+        start: Any = {"type": "websocket.http.response.start", "status": reply.status, "headers": reply.headers}
+        await self.base_send(start)
         await self.base_send({"type": "websocket.http.response.body", "body": reply.body})
 
     async def _push(self) -> None:

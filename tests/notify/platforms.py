@@ -9,6 +9,7 @@ import os
 import sys
 import time
 from collections import defaultdict
+from pathlib import Path
 
 from aiohttp import web
 from Crypto.Cipher import AES
@@ -22,10 +23,12 @@ ROBOT_SECRET = "robot-secret"
 
 
 def lark(module):
-    """A module of Lark's SDK, without the package's own start-up, which imports its whole API for ten seconds."""
-    for package in ("lark_oapi", "lark_oapi.api"):
-        if package not in sys.modules:
-            sys.modules[package] = importlib.util.module_from_spec(importlib.util.find_spec(package))
+    """A module of Lark's SDK. Its packages are left empty, or they would import its whole API for ten seconds."""
+    root = Path(importlib.util.find_spec("lark_oapi").origin).parent
+    for folder in (root, root / "api", *(start.parent for start in root.glob("api/*/**/__init__.py"))):
+        name = ".".join(folder.relative_to(root.parent).parts)
+        spec = importlib.util.spec_from_file_location(name, folder / "__init__.py")
+        sys.modules.setdefault(name, importlib.util.module_from_spec(spec))
     return importlib.import_module(f"lark_oapi.{module}")
 
 
