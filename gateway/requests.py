@@ -64,9 +64,9 @@ class _Template:
             or any(place.location == "body" for place in layout.arguments.values())
         )
         self.rest = _IN_BODY if self.has_body and not layout.body else _IN_QUERY
-        self.content_type = layout.content_type or self.headers.get(self.header_names.get("content-type", ""))
+        static_type = self.headers.get(self.header_names.get("content-type", ""))
         self.bodiless_if_empty = layout.optional_body or bool(layout.body)
-        self.content_type = self.content_type or bodies.JSON
+        self.content_type = layout.content_type or static_type or bodies.JSON
         self.json = bodies.is_json(self.content_type)
         self.form = bodies.essence(self.content_type) == bodies.FORM
         self.multipart = bodies.essence(self.content_type).startswith("multipart/")

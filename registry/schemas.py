@@ -187,13 +187,10 @@ def _explain(schema: Any, error: jsonschema_rs.ValidationError) -> str:
         return f"{rule} {error.message[:300]}."
     import jsonschema  # Slow to import, but it names the mistake inside a choice of forms.
 
-    checker = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
-    try:
-        checker.check_schema(schema, format_checker=None)
-        path, reason = error.instance_path, error.message
-    except jsonschema.SchemaError as mistake:
-        cause = jsonschema.exceptions.best_match([mistake])
-        path, reason = list(cause.absolute_path), cause.message
+    draft = {"$schema": str(schema.get("$schema"))}
+    checker: Any = jsonschema.validators.validator_for(draft, default=jsonschema.Draft202012Validator)
+    cause = jsonschema.exceptions.best_match(checker(checker.META_SCHEMA).iter_errors(schema))
+    path, reason = (list(cause.absolute_path), cause.message) if cause else (error.instance_path, error.message)
     reason = reason.rpartition("ValueError: ")[2]  # The library wraps what `_TimedPattern` says.
     where = f" at `{'.'.join(map(str, path))}`" if path else ""
     return f"Not a valid JSON Schema{where}: {reason[:300]}."

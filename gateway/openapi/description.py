@@ -48,6 +48,11 @@ def plain(text: Any) -> str:
     return "" if text is None else re.sub("[\x00\ud800-\udfff]", "", as_text(text)).strip()
 
 
+def is_true(flag: Any) -> bool:
+    """Some writers quote their booleans, and YAML 1.1 spells them `yes` and `on`."""
+    return str(flag).lower() in ("true", "yes", "on")
+
+
 def typed(value: Any, kind: type, what: str) -> Any:
     """A part of the description that must be an object or a list, if it is there."""
     if value is not None and not isinstance(value, kind):

@@ -69,7 +69,7 @@ def preview(
     `without` names parameters to leave out, such as a token that the credential supplies.
     """
     imports.check_prefix(prefix)
-    given = {"base_url": base_url, "credential": credential, "without": without}
+    given: dict[str, Any] = {"base_url": base_url, "credential": credential, "without": without}
     options = imports.remembered(prefix, tenant) | {name: value for name, value in given.items() if value is not None}
     options["without"] = list(options.get("without", []))
     _check(options)

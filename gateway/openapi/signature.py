@@ -5,7 +5,7 @@ from typing import Any
 
 from gateway import bodies
 from gateway.openapi import swagger
-from gateway.openapi.description import Description, Operation, Unusable, plain, typed
+from gateway.openapi.description import Description, Operation, Unusable, is_true, plain, typed
 from gateway.openapi.translation import Translator
 from registry import schema_parts
 from registry.tool_rules import FRAMING_HEADERS, PLACEHOLDER, STYLES, as_text
@@ -56,7 +56,7 @@ class Signature:
                 parameter = description.follow(listed, "A parameter")
                 if parameter.get("name") in (None, ""):
                     raise Unusable("A parameter has no `name`.")
-                name, location = as_text(parameter["name"]), parameter.get("in")
+                name, location = as_text(parameter["name"]), parameter.get("in", "")
                 if location not in locations:
                     raise Unusable(f"The parameter `{name}` needs `in` to be one of {', '.join(locations)}.")
                 found[location, name.lower() if location == "header" else name] = {**parameter, "name": name}
@@ -115,8 +115,8 @@ class Signature:
                 if style != "simple":
                     place["style"] = style
                 if "explode" in parameter:
-                    place["explode"] = parameter["explode"]
-        required = location == "path" or parameter.get("required") is True
+                    place["explode"] = is_true(parameter["explode"])
+        required = location == "path" or is_true(parameter.get("required"))
         self._add(parameter["name"], schema, place, required=required, default_place=location == "path")
 
     def _described(self, source: Any, holder: dict[str, Any]) -> dict[str, Any]:
@@ -146,7 +146,7 @@ class Signature:
         is_file = _is_file(flat)
         content_type = bodies.JSON if "*" in offered and not is_file else offered
         kind = bodies.essence(content_type)
-        required = body.get("required") is True
+        required = is_true(body.get("required"))
         self._body["content_type"] = content_type
 
         is_form = kind == bodies.FORM or kind.startswith("multipart/")

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gateway import bodies
+from gateway.openapi.description import is_true
 
 _STYLES = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}
 
@@ -25,7 +26,7 @@ def upgrade(parameters: list[dict[str, Any]], consumes: list[str]) -> tuple[list
     multipart = any(field.get("type") == "file" for field in fields) or kinds & {bodies.FORM, bodies.MULTIPART} == {
         bodies.MULTIPART
     }
-    required = [field["name"] for field in fields if field.get("required") is True]
+    required = [field["name"] for field in fields if is_true(field.get("required"))]
     media = {
         "schema": {"type": "object", "properties": {f["name"]: _schema(f) for f in fields}, "required": required},
         "encoding": {field["name"]: _style(field) for field in fields},

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from gateway.openapi.description import Description, typed
+from gateway.arguments import readings
+from gateway.openapi.description import Description, is_true, typed
 from reach_core import jsonio
 from registry import schema_parts, schemas
 from registry.tool_rules import as_text
@@ -18,6 +19,7 @@ _COPIED = frozenset(
     "maximum exclusiveMinimum exclusiveMaximum minLength maxLength minItems maxItems uniqueItems minContains "
     "maxContains minProperties maxProperties contentEncoding contentMediaType".split()
 )
+_NUMBERS = frozenset(key for key in _COPIED if key.startswith(("min", "max", "exclusive", "multiple", "unique")))
 _MAPS = ("properties", "patternProperties", "dependentSchemas")
 _NOTES = frozenset(["description", "default", "deprecated", "format"])
 
@@ -51,9 +53,12 @@ class Translator:
             self._settle_properties(node, schema)
         if "$ref" in node:
             schema = self._refer(node["$ref"], schema)
-        return _or_null(schema) if node.get("nullable") is True or node.get("x-nullable") is True else schema
+        return _or_null(schema) if is_true(node.get("nullable")) or is_true(node.get("x-nullable")) else schema
 
     def _modernise(self, node: dict[str, Any], schema: dict[str, Any]) -> None:
+        for key in schema.keys() & _NUMBERS:
+            if isinstance(schema[key], str) and (reading := readings.as_type(schema[key], ["number", "boolean"])):
+                schema[key] = reading.value
         for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
             if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
                 schema[exclusive] = schema.pop(bound)
@@ -107,7 +112,7 @@ class Translator:
         properties = {name: part for name, part in (node.get("properties") or {}).items() if isinstance(part, dict)}
         listed = schema.pop("required", [])
         required = [as_text(name) for name in listed] if isinstance(listed, list) else []
-        required += [name for name, part in properties.items() if part.get("required") is True]
+        required += [name for name, part in properties.items() if is_true(part.get("required"))]
         read_only = {name for name, part in properties.items() if self._is_read_only(part)}
         if read_only:
             schema["properties"] = {name: part for name, part in schema["properties"].items() if name not in read_only}
@@ -122,7 +127,7 @@ class Translator:
         return schema_parts.facets(self._description.document, node, certain=True)
 
     def _is_read_only(self, node: dict[str, Any]) -> bool:
-        return any(part.get("readOnly") is True for part in self._bases(node))
+        return any(is_true(part.get("readOnly")) for part in self._bases(node))
 
     def _refer(self, reference: Any, beside: dict[str, Any]) -> Any:
         target = self._description.target(reference)

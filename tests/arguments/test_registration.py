@@ -19,6 +19,8 @@ def nested(levels):
     [
         ({"schema": {"properties": {"a": {"type": "str"}}}}, "request_schema", "properties.a.type"),
         ({"schema": {"properties": {"a": {"pattern": "("}}}}, "request_schema", "not a regular expression"),
+        ({"schema": {"properties": {"a": {"minimum": "1"}}}}, "request_schema", "properties.a.minimum"),
+        ({"schema": {"properties": {"a": {"required": True}}}}, "request_schema", "properties.a.required"),
         ({"schema": {"type": "array"}}, "request_schema", "type: object"),
         ({"schema": {"city": {"type": "string"}}}, "request_schema", "under `properties`"),
         ({"schema": '{"type": "object"}'}, "request_schema", "JSON object"),

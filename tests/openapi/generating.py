@@ -1,6 +1,6 @@
 """Seeded arguments for a schema. They are likely to be valid, and the caller checks that they are."""
 
-import rstr
+from rstr.xeger import Xeger
 
 from registry import schema_parts
 
@@ -27,7 +27,10 @@ def generate(root, node, rng, words, depth=0):
     kind = kind if isinstance(kind, str) else kind[0]
     if kind == "object":
         required = [name for part in parts for name in part.get("required", [])]
-        properties = {name: rule for part in parts for name, rule in part.get("properties", {}).items()}
+        properties = {}
+        for part in parts:
+            for name, rule in part.get("properties", {}).items():
+                properties.setdefault(name, {"allOf": []})["allOf"].append(rule)
         chance = [0.7, 0.5, 0.3, 0.2][depth] if depth < 4 else 0
         names = [name for name in properties if name in required or rng.random() < chance] or [*properties][: depth < 2]
         names += [other for name in names for other in rules.get("dependentRequired", {}).get(name, [])]
@@ -43,5 +46,5 @@ def generate(root, node, rng, words, depth=0):
     if rules.get("format") in [*_FORMATS, "snowflake"]:
         return str(rng.randrange(10**9)) if rules["format"] == "snowflake" else _FORMATS[rules["format"]]
     if "pattern" in rules:
-        return rstr.Rstr(rng).xeger(rules["pattern"])
+        return Xeger(rng).xeger(rules["pattern"])
     return rng.choice(words).ljust(rules.get("minLength", 0), "x")[: rules.get("maxLength")]

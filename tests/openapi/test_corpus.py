@@ -75,12 +75,8 @@ def test_an_independent_validator_accepts_what_is_sent(db, corpus, name):
         received = EnvironBuilder(url.path, BASE, url.query, request.method, headers=headers, data=request.body)
         errors = judge.iter_request_errors(WerkzeugOpenAPIRequest(received.get_request()))
         causes = [str(error.__cause__ or error) for error in errors]
-        # A `oneOf` whose forms all take any object is imported as `anyOf`.
-        if causes := [
-            cause
-            for cause in causes
-            if not (("one-of" in key and "given schemas" in cause) or ("one-of" in key and "valid under each" in cause))
-        ]:
+        # A `oneOf` whose forms all take any object is imported as `anyOf`, on purpose.
+        if causes := [cause for cause in causes if not ("one-of" in key and "is valid under each of" in cause)]:
             refused[key] = causes
     assert judge and not refused
 
@@ -96,7 +92,9 @@ def test_swagger_arguments_arrive_where_the_description_puts_them(db, corpus, na
         if "urlencoded" in request.headers.get("Content-Type", ""):
             arrived["formData"] = parse_qs(request.body.decode())
         for parameter in (description.follow(parameter, "") for parameter in declared):
-            if parameter["name"] in arguments and parameter["in"] in arrived:
-                value, got = arguments[parameter["name"]], arrived[parameter["in"]][parameter["name"]]
+            argument = parameter["name"]
+            argument = f"{parameter['in']}_{argument}" if f"{{{argument}}}" in key else argument
+            if argument in arguments and parameter["in"] in arrived:
+                value, got = arguments[argument], arrived[parameter["in"]][parameter["name"]]
                 text = value if isinstance(value, str) else json.dumps(value)
                 assert got in (text, [text]), key

@@ -9,7 +9,8 @@ from gateway import openapi
 from gateway.arguments import InvalidArguments, prepare
 from gateway.requests import build
 from reach_core.errors import Conflict, InvalidRequest
-from registry.models import Agent, Tool
+from registry import keys
+from registry.models import Agent, Credential, Key, Tool
 from registry.models.audit import Change
 
 BASE = "http://127.0.0.1:9"
@@ -108,6 +109,12 @@ def test_an_optional_body_needs_its_required_fields_once_it_is_begun(db):
     assert send(tool).body is None
     with pytest.raises(InvalidArguments, match="a: required"):
         send(tool, b="x")
+
+
+def test_quoted_numbers_and_booleans_in_a_description_count(db):
+    parameter = query("n", {"type": "integer", "minimum": "1"}, required="true")
+    schema = only_tool(document({"/x": {"get": {"parameters": [parameter]}}})).request_schema
+    assert (schema["properties"]["n"]["minimum"], schema["required"]) == (1, ["n"])
 
 
 def test_a_discriminator_chooses_the_form(db):
@@ -237,9 +244,6 @@ def test_the_command_follows_a_redirect_and_resolves_a_relative_server(db, upstr
 
 
 def test_our_own_description_imports_and_can_be_called(server, api, tenant):
-    from registry import keys
-    from registry.models import Credential, Key
-
     Credential.objects.create(name="self", tenant=tenant, secret=keys.issue(Key(tenant=tenant)))
     plan = openapi.preview(openapi.fetch(server + "/api/schema"), "reach", credential="self")
     openapi.apply(plan)
@@ -249,7 +253,7 @@ def test_our_own_description_imports_and_can_be_called(server, api, tenant):
 
     def call(key, **arguments):
         reply = client.post(f"/api/v1/tools/{names[key]}/call", json={"arguments": arguments}).json()
-        assert reply["status"] == "ok", reply
+        assert reply.get("status") == "ok", reply
         return reply["data"]
 
     task = call("POST /api/v1/tasks", skills="echo", input={"n": 1})
