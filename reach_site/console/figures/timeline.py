@@ -9,7 +9,6 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from dispatch.models import Attempt, Event, Task
-from notify.models import Delivery
 from reach_site.console.figures import previews
 from reach_site.console.templatetags.console import admin_url, brief, gist, number, short_id, tone
 
@@ -44,7 +43,7 @@ class Timeline:
 
     @property
     def is_live(self) -> bool:
-        sending = any(delivery.state in Delivery.UNFINISHED and not delivery.failures for delivery in self._deliveries)
+        sending = any(not (delivery.finished_at or delivery.failures) for delivery in self._deliveries)
         return not self.task.ended or sending
 
     def _latest(self, rows: QuerySet[Any], order: str = "pk") -> list[Any]:
