@@ -2,7 +2,7 @@
 
 from gateway.replies.decoding import BadReply
 from gateway.replies.images import split_images
-from gateway.replies.presenting import present, present_error, read_more
+from gateway.replies.presenting import present, present_error, read_more, stored_reply
 from gateway.replies.selecting import check_select
 from gateway.replies.shaping import Presented, shape
 from gateway.replies.tokens import count_tokens
@@ -17,4 +17,5 @@ __all__ = [
     "read_more",
     "shape",
     "split_images",
+    "stored_reply",
 ]

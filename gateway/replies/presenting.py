@@ -101,6 +101,12 @@ async def read_more(
     return shown
 
 
+async def stored_reply(call_id: UUID, *, owner: str) -> bytes | None:
+    """All that is kept of a trimmed reply, as JSON."""
+    found = await store.get(_key(owner, call_id))
+    return found and found.partition(b"\n")[2]
+
+
 def _explain(trimmed: dict[str, Any], call_id: UUID) -> None:
     ways = []
     if (offset := trimmed["next_offset"]) is not None:

@@ -29,7 +29,7 @@ from tests.console.world import SCHEMA
 from tests.support.browser import make_user, signed_in
 
 
-def save_form(client, url, **changes):
+def save_form(client, url, /, **changes):
     """Send a form back as the page shows it, but for `changes`."""
     form = client.get(url).context["adminform"].form
     shown = {field.name: value for field in form if (value := field.value()) not in (None, False) or value == 0}
@@ -69,8 +69,13 @@ def test_a_credential_is_written_and_never_read(admin, tenant):
 
 
 def test_an_operator_connects_an_oauth_account(admin, tenant, upstream):
-    urls = {"token_url": upstream.on("/token", {"access_token": "a", "refresh_token": "r"}), "authorize_url": upstream.url}
-    credential = Credential.objects.create(name="crm", tenant=tenant, type="oauth2_refresh_token", client_id="c", **urls)
+    urls = {
+        "token_url": upstream.on("/token", {"access_token": "a", "refresh_token": "r"}),
+        "authorize_url": upstream.url,
+    }
+    credential = Credential.objects.create(
+        name="crm", tenant=tenant, type="oauth2_refresh_token", client_id="c", **urls
+    )
     asked = dict(parse_qsl(urlsplit(admin.post(admin_url(credential, "connect"))["Refresh"][7:]).query))
     admin.get(urlsplit(asked["redirect_uri"]).path, {"state": asked["state"], "code": "x"})
     assert credential.grants.get().refresh_token.reveal() == "r"
@@ -179,7 +184,10 @@ def test_a_task_is_cancelled_and_retried(admin, world):
     assert "Only a failed or cancelled" in do(admin, task, "retry")
     do(admin, task, "cancel")
     do(admin, task, "retry")
-    assert list(Task.objects.order_by("pk").values_list("state", "input")) == [("cancelled", "hello"), ("pending", "hello")]
+    assert list(Task.objects.order_by("pk").values_list("state", "input")) == [
+        ("cancelled", "hello"),
+        ("pending", "hello"),
+    ]
     assert [change.action for change in audit.history(task)] == ["retried", "cancelled"]
 
 
@@ -242,7 +250,10 @@ def test_a_route_shows_its_intended_and_actual_split(world):
         route.targets.create(agent=agent, weight=weight)
         world.claim(agent)
     world.submit(10)
-    assert [(share.intended, share.actual, share.tasks) for share in splits.of_routes([route])[0]] == [(80, 80, 8), (20, 20, 2)]
+    assert [(share.intended, share.actual, share.tasks) for share in splits.of_routes([route])[0]] == [
+        (80, 80, 8),
+        (20, 20, 2),
+    ]
 
 
 def test_throughput_is_the_same_counted_or_kept(world):

@@ -81,7 +81,9 @@ def test_watch_a_task_go_live_to_completion_with_no_reload(browse, operator, wor
 
 def test_the_board_shows_that_it_is_stale_and_catches_up(browse, operator, world):
     page, sockets, down = browse(operator), [], []
-    page.route_web_socket("**/ws/board", lambda ws: ws.close() if down else (sockets.append(ws), ws.connect_to_server()))
+    page.route_web_socket(
+        "**/ws/board", lambda ws: ws.close() if down else (sockets.append(ws), ws.connect_to_server())
+    )
     page.goto("/board/")
     expect(page.get_by_role("status")).to_have_text("Live")
     down.append(True)
@@ -101,7 +103,7 @@ def test_find_a_failed_call_from_a_session_id_by_keyboard(browse, operator, worl
     page.get_by_label("Username").fill("operator")
     page.keyboard.press("Tab")
     page.keyboard.type(f"{PASSWORD}\n")
-    page.wait_for_url("**/admin/")
+    expect(page.get_by_role("searchbox")).to_be_visible()
     page.keyboard.type("/chat-42\n")
     card(page, "Failed calls").get_by_role("link", name="zones.create").press("Enter")
     expect(card(page, "Details of the error")).to_contain_text("bad zone")
@@ -128,7 +130,8 @@ def test_forms_have_labels_and_fit_a_phone(browse, operator, world):
     tool = world.tool()
     page = browse(operator, viewport={"width": 390, "height": 800})
     unlabelled = """[...document.querySelectorAll('#content :is(input, select, textarea)')]
-        .filter(field => field.checkVisibility() && !field.labels.length && !field.ariaLabel).map(field => field.name)"""
+        .filter(field => field.checkVisibility() && !field.labels.length && !field.ariaLabel)
+        .map(field => field.name)"""
     for url in ["/board/", "/admin/gateway/call/", *(admin_url(tool, name) for name in ("change", "try_it", "trim"))]:
         page.goto(url)
         assert page.evaluate(unlabelled) == [], url

@@ -63,7 +63,7 @@ class EndpointAdmin(ConfigAdmin):
     sections = {
         "": ["name", "tenant", "enabled"],
         "Where": ["type", "url", "secret", "stream"],
-        "What": ["events", "sub_tasks"],
+        "What": ["events", "sub_tasks", "language"],
     }
     conditional_fields = {"stream": "type == 'redis_stream'"}
 

@@ -71,7 +71,7 @@ class HistoryAdmin(RowPages):
         )
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
-        return redirect("..")
+        return redirect(request.path.removesuffix("/").rpartition("/")[0] + "/")
 
     history_view = change_view
 

@@ -22,7 +22,7 @@ Text = Annotated[str, msgspec.Meta(max_length=200, pattern=r"^[^\x00]*$")]
 class View(Shape):
     """What a viewer asks to see."""
 
-    tenant: Annotated[int, msgspec.Meta(ge=0, lt=2**63)] = 0
+    tenant: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] = 0
     agent: Text = ""
     text: Text = ""  # A skill, a session or a user.
     task: UUID | None = None  # Whose output to follow.

@@ -43,7 +43,9 @@ def find(agents: list[AgentLoad]) -> list[Problem]:
 
 def _alerts() -> Iterator[Problem]:
     for alert in Alert.objects.filter(resolved_at=None, kind__in=[Alert.Kind.FAILURES, Alert.Kind.ERROR_RATE]):
-        yield Problem("bad", "trending_up", alert.get_kind_display(), alert.summary, alert.link)
+        yield Problem(
+            "bad", "trending_up", alert.get_kind_display(), alert.summary, "/admin/gateway/call/?status=failed"
+        )
 
 
 def _breakers() -> Iterator[Problem]:

@@ -10,7 +10,6 @@ from django.http import HttpRequest
 from gateway import replies
 from gateway.execution import owner_of
 from gateway.models import Call
-from gateway.replies import store
 from reach_core import jsonio, runtime
 from reach_site.console.fields import Lines
 from reach_site.console.tools import stash
@@ -57,8 +56,8 @@ def last_reply(request: HttpRequest, tool: Tool) -> Sample | None:
     latest = Call.objects.filter(tool=tool).order_by("-pk").values_list("pk", "status")[:100]
     if (call := Call.objects.filter(pk=next((pk for pk, status in latest if status == "ok"), None)).first()) is None:
         return None
-    if kept := runtime.run(store.get(owner_of(call), call.pk)):
-        return Sample(kept[1], "application/json", call)
+    if kept := runtime.run(replies.stored_reply(call.pk, owner=owner_of(call))):
+        return Sample(kept, "application/json", call)
     return None if call.data is None else Sample(jsonio.dumps(call.data), "application/json", call)
 
 
