@@ -14,6 +14,7 @@ import aiohttp
 from yarl import URL
 
 from gateway.credentials import Auth
+from gateway.replies import decoding
 from reach_core import jsonio, outbound, sse
 
 _ACCEPT = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
@@ -138,7 +139,7 @@ def _answer_to(question: dict[str, Any]) -> dict[str, Any]:
 
 def _object(text: bytes) -> dict[str, Any]:
     try:
-        value = jsonio.loads(text)
-    except ValueError:
+        value = decoding.parse(text)
+    except (ValueError, ArithmeticError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}

@@ -120,3 +120,9 @@ def test_events_do_not_depend_on_how_bytes_arrive(texts, end, size):
         return [data.decode() async for data in sse.Reader(10_000).read(Response())]
 
     assert runtime.run(read()) == texts
+
+
+def test_long_numbers_stay_exact(upstream):
+    exact = b'{"rate":0.12345678901234567890123,"id":123456789012345678901234567890}'
+    reply = b'{"id":1,"result":{"supportedVersions":["2026-07-28"],"structuredContent":%s}}' % exact
+    assert call(upstream.on("/mcp", reply), "order").body == exact
