@@ -85,7 +85,7 @@ class Translator:
             mapping = node["discriminator"].get("mapping") or {}
             forms = zip(sources, schema.pop(keyword), strict=True)
             schema["anyOf"] = [self._tagged(source, form, tag, mapping) for source, form in forms]
-        elif sum(map(self._takes_any_object, sources)) > 1:
+        elif sum(map(self._takes_any_object, sources)) > 1 or _has_twins(schema[keyword]):
             schema["anyOf"] = schema.pop(keyword)
 
     def _tagged(self, source: dict[str, Any], form: Any, tag: str, mapping: dict[str, str]) -> Any:
@@ -201,6 +201,11 @@ def _is_pattern(pattern: str) -> bool:
     except schemas.InvalidSchema:
         return False
     return True
+
+
+def _has_twins(forms: list[Any]) -> bool:
+    rules = {jsonio.dumps(_without_descriptions(form), sort_keys=True) for form in forms}
+    return len(rules) < len(forms)
 
 
 def _or_null(schema: dict[str, Any]) -> dict[str, Any]:

@@ -75,7 +75,7 @@ def test_an_independent_validator_accepts_what_is_sent(db, corpus, name):
         received = EnvironBuilder(url.path, BASE, url.query, request.method, headers=headers, data=request.body)
         errors = judge.iter_request_errors(WerkzeugOpenAPIRequest(received.get_request()))
         causes = [str(error.__cause__ or error) for error in errors]
-        # A `oneOf` whose forms all take any object is imported as `anyOf`, on purpose.
+        # A `oneOf` whose forms cannot be told apart is imported as `anyOf`, on purpose.
         if causes := [cause for cause in causes if not ("one-of" in key and "is valid under each of" in cause)]:
             refused[key] = causes
     assert judge and not refused
