@@ -130,14 +130,13 @@ class Connection:
         body: Any = None,
         *,
         query: Mapping[str, Any] | None = None,
-        idempotency_key: str | None = None,
+        headers: Mapping[str, str] | None = None,
         waits: float = 0,
         answer_within: float = 0,
         retry_for: float | None = None,
     ) -> Any:
         """The reply's JSON. Every request is retried, so each must be safe to repeat or carry a key."""
-        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
-        request = self._build(token, method, path, body, query, headers, waits + answer_within)
+        request = self._build(token, method, path, body, query, dict(headers or {}), waits + answer_within)
         retries = Retries(self.retry_for if retry_for is None else retry_for)
         while True:
             try:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,14 +40,16 @@ class Function:
 class Functions:
     """Tools under names that model APIs accept: `order.search` becomes `order_search`."""
 
-    def __init__(self, tools: Iterable[Tool]) -> None:
+    def __init__(self, tools: Iterable[Tool], offered: Mapping[str, str] | None = None) -> None:
+        """`offered` maps the names that a model has already seen to their tools. None is given to another tool."""
         wanted = [(_NOT_ALLOWED.sub("_", tool.name), tool) for tool in tools]
         if wanted:
             wanted.append(("reach_read_more", READ_MORE))
         uses = Counter(name for name, _ in wanted)
         self._by_name: dict[str, Function] = {}
         for name, tool in wanted:
-            if len(name) > _MAX_NAME or not tool.name.isascii() or (uses[name] > 1 and name != tool.name):
+            collides = (uses[name] > 1 and name != tool.name) or (offered or {}).get(name, tool.name) != tool.name
+            if collides or len(name) > _MAX_NAME or not tool.name.isascii():
                 name = f"{name[: _MAX_NAME - 11]}_{hashlib.sha256(tool.name.encode()).hexdigest()[:10]}"
             parameters = _parameters(tool.request_schema)
             self._by_name[name] = Function(name, tool.description or tool.name, parameters, tool.name)

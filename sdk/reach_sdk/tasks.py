@@ -108,7 +108,7 @@ class TaskOperations(Requester):
         return body
 
     def _key_for(self, body: dict[str, Any]) -> str:
-        return f"auto-{uuid.uuid4().hex}"
+        return uuid.uuid4().hex
 
 
 class BlockingTaskOperations(Blocking[Any]):

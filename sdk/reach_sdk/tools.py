@@ -35,6 +35,7 @@ class ToolOperations(Requester):
         *,
         select: str | None = None,
         background: bool = False,
+        session_id: str = "",
         idempotency_key: str | None = None,
         timeout: float | None = None,
         check: bool = True,
@@ -43,12 +44,18 @@ class ToolOperations(Requester):
 
         With `check`, a call that fails or is refused raises CallFailed.
         """
-        body = {"arguments": dict(arguments or {}), "select": select, "background": background}
+        body = {
+            "arguments": dict(arguments or {}),
+            "select": select,
+            "background": background,
+            "session_id": session_id,
+        }
         reply = await self._request(
             "POST",
             f"/tools/{quote(tool, safe='')}/call",
             body,
-            idempotency_key=idempotency_key or f"auto-{uuid.uuid4().hex}",
+            # The server ignores a Retry-Key where repeating the call is harmless, which spares reads a commit.
+            headers={"Idempotency-Key": idempotency_key} if idempotency_key else {"Retry-Key": uuid.uuid4().hex},
             answer_within=_LONGEST_CALL_S,
         )
         call = self._received({"tool": tool, **reply})
@@ -93,7 +100,8 @@ class ToolOperations(Requester):
 
     async def functions(self, query: str | None = None, *, limit: int = 10) -> Functions:
         """The caller's tools, or the best `limit` for `query`, to offer to a model."""
-        functions = Functions(await (self.search(query, limit=limit) if query else self.tools()))
+        tools = await (self.search(query, limit=limit) if query else self.tools())
+        functions = Functions(tools, self._tool_names)
         self._tool_names = {**(self._tool_names or {}), **{each.name: each.tool for each in functions}}
         return functions
 

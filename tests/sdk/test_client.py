@@ -21,15 +21,14 @@ from reach_sdk import (
 )
 from registry import keys
 from registry.models import Key
+from tests.support.processes import ROOT
 
 ODD_TEXT = "查订单 \u2028 \x85 \x00 \ud83d\n\ndata: 1"
 
 
 def test_the_sdk_needs_nothing_of_the_server():
     code = "import sys, reach_sdk; print([m for m in ('django', 'reach_core', 'msgspec') if m in sys.modules])"
-    found = subprocess.run(
-        [sys.executable, "-c", f"import sys; sys.path.insert(0, 'sdk'); {code}"], capture_output=True
-    )
+    found = subprocess.run([sys.executable, "-c", code], cwd=ROOT / "sdk", capture_output=True)
     assert found.stdout.strip() == b"[]"
 
 

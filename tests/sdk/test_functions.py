@@ -35,3 +35,8 @@ def test_alternatives_at_the_top_become_plain_properties():
         "properties": {"by": {"anyOf": [{"const": "id"}, {"const": "name"}]}, "id": {"type": "integer"}},
         "required": ["by"],
     }
+
+
+def test_a_name_that_a_model_has_seen_keeps_its_tool():
+    [later, _] = Functions([Tool("order_search")], {"order_search": "order.search"})
+    assert later.name != "order_search"
