@@ -12,13 +12,13 @@ from dispatch import presence, sql
 from dispatch.leases import Lease
 from dispatch.ledger import DISPATCHED, Ledger
 from dispatch.models import Instance, Task
+from dispatch.routing.placing import RANK
 from dispatch.signals import handing_over
 from reach_core import tracing
 from registry import lookups
 from registry.models import Agent
 
 _BETWEEN_CLAIMS_S = 2  # How soon an instance whose claim has returned can be expected to send the next.
-_RANK = {priority: rank for rank, priority in enumerate(Task.Priority.values)}
 
 
 class ClaimRequest(presence.About):
@@ -83,7 +83,7 @@ def collect(ledger: Ledger, claims: list[Claim], instances: list[Instance]) -> l
         if task.state == DISPATCHED and not ledger.end_if_overdue(task):
             ready[task.instance_id].append(task)
     for tasks in ready.values():
-        tasks.sort(key=lambda task: (task.dispatched_at, _RANK[task.priority], task.id.int))
+        tasks.sort(key=lambda task: (task.dispatched_at, RANK[task.priority], task.id.int))
     outcomes, again = [], []
     for claim, instance in zip(claims, instances, strict=True):
         waiting = ready[instance.pk]

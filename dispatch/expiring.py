@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from django.conf import settings
+from django.db import connection
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -15,6 +16,8 @@ from registry.models import Agent
 _BATCH = 500
 _FORGET_INSTANCES_AFTER = timedelta(hours=1)
 _FORGET_SESSIONS_AFTER = timedelta(days=7)
+_ANYTHING_DUE = """SELECT (SELECT MIN(due_at) FROM dispatch_task WHERE due_at IS NOT NULL) <= %s
+    OR EXISTS (SELECT 1 FROM dispatch_instance WHERE online IN (TRUE) AND seen_at < %s)"""
 _ORPHANED = """SELECT id FROM dispatch_task WHERE instance_id IS NOT NULL
     AND instance_id NOT IN (SELECT id FROM dispatch_instance)"""
 
@@ -23,9 +26,12 @@ def _due(now: datetime) -> QuerySet[Task]:
     return Task.objects.filter(due_at__lte=now)
 
 
+def _heard_since(now: datetime) -> datetime:
+    return now - timedelta(seconds=settings.REACH_HEARTBEAT_TIMEOUT_S)
+
+
 def _silent(now: datetime) -> QuerySet[Instance]:
-    heard_since = now - timedelta(seconds=settings.REACH_HEARTBEAT_TIMEOUT_S)
-    silent = Instance.objects.filter(online__in=[True], seen_at__lt=heard_since)
+    silent = Instance.objects.filter(online__in=[True], seen_at__lt=_heard_since(now))
     # An address that has failed no probe is silent only because no worker was there to probe it.
     return silent.exclude(Q(name=Instance.ADDRESS, draining=False) & ~Q(agent__transport=Agent.Transport.PULL))
 
@@ -33,7 +39,8 @@ def _silent(now: datetime) -> QuerySet[Instance]:
 def expire() -> bool:
     """One pass. Returns whether there is more to do at once."""
     now = timezone.now()
-    return (_due(now).exists() or _silent(now).exists()) and steps.run_now(_expire, [None])[0]
+    moments = [connection.ops.adapt_datetimefield_value(moment) for moment in (now, _heard_since(now))]
+    return bool(sql.fetch(_ANYTHING_DUE, moments)[0][0]) and steps.run_now(_expire, [None])[0]
 
 
 def _expire(ledger: Ledger, _: list[None]) -> list[bool]:
@@ -71,7 +78,7 @@ def _ring(ledger: Ledger, task: Task, reachable: bool) -> None:
         ledger.queue(task)
     elif task.state == DISPATCHED:
         if instance := ledger.roster.get(task.instance_id or 0):
-            instance.listening_until = ledger.now - timedelta(microseconds=1)
+            instance.listening_until = ledger.now
             ledger.roster.changed(instance)
             ledger.topics.add(topics.work(instance.agent_id, instance.name))  # A claim that was only slow says so.
         presence.recall(ledger, task)

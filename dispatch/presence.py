@@ -75,8 +75,7 @@ def heartbeat(ledger: Ledger, visits: list[Visit]) -> list[list[dict[str, Any]]]
                 _leave(ledger, instance)
             elif visit.about.drain:
                 drain(ledger, instance)
-        notices = {(n["id"], n["attempt"]): n for n in (*notices, *(instance.stops or ()))}.values()  # type: ignore[assignment]
-        replies.append(list(notices))
+        replies.append(notices + [notice for notice in instance.stops or () if notice not in notices])
         instance.stops = None
         ledger.roster.changed(instance)
     return replies

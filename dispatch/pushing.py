@@ -27,26 +27,27 @@ _CLAIMED_AT_ONCE = 1000
 _probing: set[int] = set()
 
 
-async def _pushed_agents() -> list[Agent]:
-    agents = (await lookups.agents()).values()
-    return [a for a in agents if a.transport != Agent.Transport.PULL and a.state != Agent.State.DISABLED]
+def pushed(agents: dict[int, Agent]) -> list[Agent]:
+    return [a for a in agents.values() if a.transport != Agent.Transport.PULL and a.state != Agent.State.DISABLED]
 
 
 async def probe_due() -> None:
     """Start a probe of each agent that no worker has probed within the heartbeat interval."""
-    for agent in await _pushed_agents():
+    for agent in pushed(await lookups.agents()):
         key, lasts = f"reach:probed:{agent.pk}:{agent.address}", int(presence.heartbeat_interval() * 1000)
         if agent.pk not in _probing and await redis.async_client().set(key, 1, nx=True, px=lasts):
             _probing.add(agent.pk)
-            runtime.spawn(_probe(agent)).add_done_callback(lambda _, pk=agent.pk: _probing.discard(pk))  # type: ignore[misc]
+            runtime.spawn(_probe(agent))
 
 
 async def _probe(agent: Agent) -> None:
-    transport = transports.find(agent.transport)
     try:
+        transport = transports.find(agent.transport)
         well = transport is not None and await transport.probe(agent)
     except OutboundError:
         well = False
+    finally:
+        _probing.discard(agent.pk)
     with contextlib.suppress(*STORE_DOWN):
         await steps.run(record_probes, (agent, well))
 
@@ -71,7 +72,7 @@ def _awaited() -> set[int]:
 
 async def push_dispatched() -> bool:
     """Start every task that is dispatched to such an agent. Returns whether there may be more."""
-    agents = await _pushed_agents()
+    agents = pushed(await lookups.agents())
     awaited = await db.run(_awaited) if agents else set()
     return any(await asyncio.gather(*(_claim_for(agent) for agent in agents if agent.pk in awaited)))
 

@@ -1,5 +1,6 @@
 """What an agent says about a task that it holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 from uuid import UUID
@@ -71,7 +72,7 @@ class Receipt(msgspec.Struct):
     token_budget: int
 
 
-def report(ledger: Ledger, batches: list[list[tuple[Lease, Message]]]) -> list[list[Receipt | ReachError]]:
+def report(ledger: Ledger, batches: Sequence[Sequence[tuple[Lease, Message]]]) -> list[list[Receipt | ReachError]]:
     everything = [item for batch in batches for item in batch]
     # A task that ends is rendered for its webhooks. One that streams should not have its input read each time.
     ledger.load([lease.task_id for lease, message in everything if isinstance(message, Complete | Fail)])

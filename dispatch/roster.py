@@ -37,7 +37,7 @@ class Roster:
         of_agents, params = sql.one_of("agent_id", {agent for agent, _ in wanted})
         where = f"{of_agents} AND name IN ({', '.join(['%s'] * len(wanted))})"
         found = {(i.agent_id, i.name): i for i in self._select(where, [*params, *(name for _, name in wanted)])}
-        new = [Instance(agent_id=agent, name=name) for agent, name in wanted if (agent, name) not in found]
+        new = [Instance(agent_id=agent, name=name, listening_until=self._now) for agent, name in wanted - found.keys()]
         for instance in Instance.objects.bulk_create(new) if new else ():
             found[instance.agent_id, instance.name] = self._known[instance.pk] = instance
         return found

@@ -54,7 +54,7 @@ def fetch(statement: str, params: Sequence[Any] = ()) -> list[Any]:
 def build(model: type[M], **values: Any) -> M:
     """A new model object, in a tenth of the time that `__init__` takes. Callable defaults must be given."""
     item = model.__new__(model)
-    item.__dict__ = {**_defaults(model), **values, "_state": ModelState()}  # type: ignore[arg-type]
+    item.__dict__ = {**_defaults(model), **values, "_state": ModelState()}
     return item
 
 
@@ -69,7 +69,7 @@ def select(
 ) -> list[M]:
     """Model objects, made with no call to `__init__`. Fields left out are deferred."""
     sqlite = on_sqlite()
-    start, names, readers = _layout(model, without, sqlite)  # type: ignore[arg-type]
+    start, names, readers = _layout(model, without, sqlite)
     end = "ORDER BY id FOR NO KEY UPDATE" if lock and not sqlite else ""
     found = []
     for row in fetch(f"{start} WHERE {where} {end}", params):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, TypeVar
 
-from dispatch import claiming, topics
+from dispatch import claiming, sql, topics
 from dispatch.claiming import Claim, Claimed
 from dispatch.ledger import DISPATCHED, Ledger
 from dispatch.routing import placing
@@ -65,7 +65,8 @@ def run_now(action: Action[Item, Result], items: Sequence[Item]) -> list[Result]
 
 
 def route_now() -> None:
-    db.committed(_run, [])
+    if sql.fetch("SELECT 1 FROM dispatch_lane WHERE pending > 0 LIMIT 1"):
+        db.committed(_run, [])
 
 
 def run(action: Action[Item, Result], item: Item) -> asyncio.Future[Any]:

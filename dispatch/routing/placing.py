@@ -12,6 +12,7 @@ from dispatch.routing.slots import Slots
 from dispatch.routing.strategies import Chooser, Place, Wait
 from registry.models import Agent
 
+RANK = {priority: rank for rank, priority in enumerate(Task.Priority.values)}
 COLLECT_WITHIN_S = 1.0  # After that, a task that its instance has not claimed is routed again.
 
 _ROUNDS = 5
@@ -19,7 +20,6 @@ _TASKS_PER_ROUND = 1000
 _TENANTS_PER_ROUND = 100
 _LANES_PER_TENANT = 20
 _LANES_PER_QUERY = 200
-_RANK = {priority: rank for rank, priority in enumerate(Task.Priority.values)}
 # With `lane = %s`, PostgreSQL may take the order from the primary key and walk past every finished task.
 _HEAD = (
     "SELECT id FROM (SELECT id FROM dispatch_task WHERE lane BETWEEN {0} AND {0} ORDER BY lane, id LIMIT {1}) AS head"
@@ -119,4 +119,4 @@ class _Pass:
 
 
 def _rank(lane: Lane) -> tuple[int, int]:
-    return -lane.depth, _RANK[lane.priority]
+    return -lane.depth, RANK[lane.priority]

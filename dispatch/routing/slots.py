@@ -50,7 +50,7 @@ class Slots:
 
     def room(self, instance: Instance, depth: int) -> int:
         """Its free slots. One that has stopped asking for tasks has none, though it is alive."""
-        if instance.listening_until < self._now and self._agents[instance.agent_id].transport == Agent.Transport.PULL:
+        if instance.listening_until <= self._now and self._agents[instance.agent_id].transport == Agent.Transport.PULL:
             return 0
         return max(0, self._capacity(instance) - self._used(instance.pk, depth))
 

@@ -35,7 +35,7 @@ class Chooser:
 
     def free(self) -> list[Instance]:
         """The instances that could take one of the lane's tasks now."""
-        if home := self._home(self.lane.for_instance):
+        if not self._plan.spills and (home := self._home(self.lane.for_instance)):
             free = self._slots.free(home[0], self.lane)
             return [instance for instance in free if instance is home[1]]
         return [instance for target in self._pool() for instance in self._slots.free(target.agent, self.lane)]

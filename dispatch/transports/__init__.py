@@ -35,4 +35,4 @@ def register(name: str, module: str) -> None:
 
 
 def find(name: str) -> Transport | None:
-    return import_module(_modules[name]) if name in _modules else None  # type: ignore[return-value]
+    return import_module(_modules[name]) if name in _modules else None
