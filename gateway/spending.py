@@ -1,5 +1,6 @@
 """Cost quotas. They are kept in the database, because spent money must outlast Redis."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -9,11 +10,12 @@ from django.utils import timezone
 
 from gateway.models import Spend
 from gateway.outcomes import CallFailed, Status
-from reach_core import rows
+from reach_core import rows, runtime
 from reach_core.batching import WriteBehind, shared_commits
 from registry.models import Tenant, Tool, ToolLimit
 
 _MICROS = 1_000_000
+_ADVANCE_SECONDS, _BUSY_CALLS, _MOST_AHEAD = 1, 4, 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,18 @@ class Charge:
         ]
 
 
+@dataclass(slots=True)
+class _Advance:
+    """A busy tool's next calls are paid for in one commit. What is not used within a second is given back."""
+
+    calls: int = 0
+    paid: int = 0
+    asking: asyncio.Future[int] | None = None
+
+
+_advances: dict[Charge, _Advance] = {}
+
+
 def this_month() -> date:
     return timezone.now().date().replace(day=1)
 
@@ -53,40 +67,74 @@ async def reserve(tool: Tool, tenant: Tenant, share: ToolLimit | None) -> Charge
         return None
     quotas = tenant.cost_per_month, share.cost_per_month if share else None
     charge = Charge(tenant.pk, tool.pk, this_month(), int(tool.cost * _MICROS), *quotas)
-    if charge.is_limited:
-        await _reservations.submit(charge)
+    if not charge.is_limited:
+        return charge
+    advance = _advances.get(charge)
+    if advance is None:
+        advance = _advances[charge] = _Advance()
+        runtime.spawn(_return_advance(charge, advance))
+    advance.calls += 1
+    if advance.paid:
+        advance.paid -= 1
+    elif advance.calls < _BUSY_CALLS or advance.asking:
+        await _reservations.submit((charge, 0))
+    else:
+        advance.asking = _reservations.submit((charge, min(advance.calls, _MOST_AHEAD)))
+        try:
+            granted = await advance.asking
+            advance.paid += granted
+        finally:
+            advance.asking = None
     return charge
+
+
+async def _return_advance(charge: Charge, advance: _Advance) -> None:
+    await asyncio.sleep(_ADVANCE_SECONDS)
+    del _advances[charge]
+    if advance.asking:
+        await asyncio.wait([advance.asking])
+    if advance.paid:
+        _adjust(charge, -advance.paid)
 
 
 def settle(charge: Charge, *, sent: bool) -> None:
     """Give back the reservation of a call that never left, or record the cost of one that needed none."""
     if sent != charge.is_limited:
-        _later.post(Charge(charge.tenant_id, charge.tool_id, charge.month, charge.micros * (1 if sent else -1)))
+        _adjust(charge, 1 if sent else -1)
 
 
-def _apply(charges: list[Charge]) -> Sequence[CallFailed | None]:
-    wanted = {charge: charge.totals() for charge in set(charges)}
+def _adjust(charge: Charge, calls: int) -> None:
+    _later.post((Charge(charge.tenant_id, charge.tool_id, charge.month, charge.micros * calls), 0))
+
+
+def _apply(charges: list[tuple[Charge, int]]) -> Sequence[int | CallFailed]:
+    wanted = {charge: charge.totals() for charge in {charge for charge, _ in charges}}
     totals = rows.locked([total for pair in wanted.values() for total in pair])
-    outcomes = [_add(charge, *[totals[total.pk] for total in wanted[charge]]) for charge in charges]
+    outcomes = [_add(charge, ahead, *[totals[total.pk] for total in wanted[charge]]) for charge, ahead in charges]
     rows.update(list(totals.values()), ["micros"])
     return outcomes
 
 
-def _add(charge: Charge, tenant_total: Spend, tool_total: Spend) -> CallFailed | None:
+def _add(charge: Charge, ahead: int, tenant_total: Spend, tool_total: Spend) -> int | CallFailed:
+    """Charge for one call and for up to `ahead` more, and tell how many more. Near a quota that is none."""
     for total, quota, what in (
         (tenant_total, charge.tenant_quota, ""),
         (tool_total, charge.tool_quota, " for this tool"),
     ):
-        if quota is not None and total.micros + charge.micros > quota * _MICROS:
+        if quota is None:
+            continue
+        calls_left = (int(quota * _MICROS) - total.micros) // charge.micros
+        ahead = min(ahead, calls_left // 1000)
+        if calls_left < 1:
             renewal = (charge.month + timedelta(days=31)).replace(day=1)
             return CallFailed(
                 Status.QUOTA_EXCEEDED,
                 f"The tenant's monthly cost quota of {quota.normalize():f}{what} is used up. It renews on {renewal}.",
                 retry_after=(datetime(renewal.year, renewal.month, 1, tzinfo=UTC) - timezone.now()).total_seconds(),
             )
-    tenant_total.micros += charge.micros
-    tool_total.micros += charge.micros
-    return None
+    tenant_total.micros += charge.micros * (1 + ahead)
+    tool_total.micros += charge.micros * (1 + ahead)
+    return ahead
 
 
 _reservations = shared_commits(_apply)

@@ -6,25 +6,40 @@ produces by cutting a string inside an emoji, so only such documents go through 
 
 import json
 import re
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
-_decode = msgspec.json.Decoder().decode
+
+def number(text: str) -> float | Decimal:
+    """A float where that loses nothing, which is certain for fifteen digits without an exponent."""
+    if len(text) <= 16 and "e" not in text and "E" not in text:
+        return float(text)
+    rounded = float(text)
+    if repr(rounded) == text:
+        return rounded
+    # Arithmetic on a number with a vast exponent could take any amount of memory.
+    if len(text.lower().partition("e")[2].lstrip("+-0")) > 3:
+        raise ValueError("a number is out of range")
+    return rounded if Decimal(repr(rounded)) == Decimal(text) else Decimal(text)
+
+
+_decode = msgspec.json.Decoder(float_hook=number).decode
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 _encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
 def loads(text: bytes | str) -> Any:
-    """Raise ValueError, with the reason, for anything that is not JSON."""
+    """Raise ValueError, with the reason, for anything that is not JSON. A long decimal comes as a Decimal."""
     try:
         try:
             return _decode(text)
         except msgspec.DecodeError as error:
             if not _SURROGATE_ESCAPE.search(text if isinstance(text, bytes) else text.encode()):
                 raise ValueError(str(error)) from None
-            return json.loads(text, parse_float=loads, parse_constant=loads)
+            return json.loads(text, parse_float=number, parse_constant=loads)
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
 
@@ -34,13 +49,13 @@ def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
     try:
         return _encode_sorted(value) if sort_keys else _encode(value)
     except UnicodeEncodeError:
-        plain = msgspec.to_builtins(value, builtin_types=[msgspec.Raw], str_keys=True)
+        plain = msgspec.to_builtins(value, builtin_types=[msgspec.Raw, Decimal], str_keys=True)
         text = json.dumps(
             plain,
             ensure_ascii=False,
             separators=(",", ":"),
             sort_keys=sort_keys,
-            default=lambda raw: loads(bytes(raw)),
+            default=lambda other: float(other) if isinstance(other, Decimal) else loads(bytes(other)),
         )
         return text.encode(errors="backslashreplace")
 

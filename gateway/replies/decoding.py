@@ -4,12 +4,12 @@ import email.message
 import functools
 import json
 import re
-from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 from gateway.replies.images import file_of
+from reach_core import jsonio
 from reach_core.errors import ReachError
 
 _TEXT_TYPE = re.compile(r"^text/|xml$|yaml$|json|javascript$|graphql$|csv$|sql$|toml$|urlencoded$")
@@ -21,23 +21,12 @@ class BadReply(ReachError):
     status = 502
 
 
-def _number(text: str) -> float | Decimal:
-    """A float where that loses nothing, which is certain for fifteen digits without an exponent."""
-    if len(text) <= 16 and "e" not in text and "E" not in text:
-        return float(text)
-    number = float(text)
-    return number if repr(number) == text or Decimal(repr(number)) == Decimal(text) else Decimal(text)
-
-
-_decoder = msgspec.json.Decoder(float_hook=_number)
-
-
 def parse(text: bytes | str) -> Any:
-    """Like `jsonio.loads`, but a decimal too long for a float stays exact, and NaN becomes a string."""
+    """`jsonio.loads`, lenient with what upstreams get wrong: NaN becomes a string, and raw line breaks pass."""
     try:
-        return _decoder.decode(text)
+        return jsonio.loads(text)
     except ValueError:
-        return json.loads(text, parse_float=_number, parse_constant=str, strict=False)
+        return json.loads(text, parse_float=jsonio.number, parse_constant=str, strict=False)
 
 
 @functools.lru_cache(maxsize=256)
@@ -56,7 +45,7 @@ def decode(body: bytes, content_type: str, *, has_field_rules: bool = False) -> 
     declared = "json" in mime_type
     if declared and charset == "utf-8" and not mime_type.endswith(("ndjson", "jsonl")):
         try:
-            return _decoder.decode(body)
+            return jsonio.loads(body)
         except (ValueError, ArithmeticError):
             pass
     if not _TEXT_TYPE.search(mime_type) and not _is_plain_text(body, mime_type):

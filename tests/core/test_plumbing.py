@@ -27,7 +27,7 @@ def test_json_survives_a_round_trip(value):
     assert json.loads(jsonio.dumps(value)) == value
 
 
-@pytest.mark.parametrize("text", [b"NaN", b"1e999", b'["\\ud800", NaN]', b'["\\ud800", 1e999]', b"[" * 9999, b"\xff"])
+@pytest.mark.parametrize("text", [b"NaN", b"1e9999", b'["\\ud800", NaN]', b'["\\ud800", 1e9999]', b"[" * 9999, b"\xff"])
 def test_what_is_not_json_is_refused(text):
     with pytest.raises(ValueError, match=r"."):
         jsonio.loads(text)

@@ -122,6 +122,18 @@ def test_spent_quota_outlasts_redis(api, caller, tenant, make_tool):
     assert call(api(caller)).json()["status"] == "quota_exceeded"
 
 
+def test_what_was_paid_ahead_and_not_used_comes_back(tenant, make_tool):
+    tool, tenant.cost_per_month = make_tool({}, cost=1), Decimal(10**6)
+
+    async def reserve():
+        for _ in range(10):
+            await asyncio.gather(*(spending.reserve(tool, tenant, None) for _ in range(7)))
+        await runtime.settle()
+
+    runtime.run(reserve())
+    assert spending.spent_this_month() == {(tenant.pk, None): 70, (tenant.pk, tool.pk): 70}
+
+
 def test_bad_credentials_and_arguments_do_not_open_the_breaker(api, caller, make_tool, upstream):
     make_tool({}, status=401)
     client = api(caller)

@@ -28,5 +28,9 @@ def test_agent_pages_a_reply_without_a_second_upstream_call(client, upstream):
 def test_long_numbers_survive_the_call(client, upstream, method):
     body = b'{"id":123456789012345678901234567890,"amount":0.12345678901234567890123}'
     Tool.objects.create(name="pay", endpoint=upstream.on("/", body), method=method)
-    reply = client.post("/api/v1/tools/pay/call", json={"arguments": {}}, headers={"Idempotency-Key": "k"})
-    assert jsonio.dumps(parse(reply.content)["data"]) == body
+    request = b'{"arguments": %s}' % body
+    for _ in ("sent", "replayed"):
+        reply = client.post("/api/v1/tools/pay/call", content=request, headers={"Idempotency-Key": "k"})
+        assert jsonio.dumps(parse(reply.content)["data"]) == body
+    (seen,) = upstream.seen
+    assert "0.12345678901234567890123" in seen.target + seen.body.decode()
