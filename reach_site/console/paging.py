@@ -1,15 +1,18 @@
 """Pages of a long table, newest first, by primary key. With no count or offset, every page is as quick."""
 
 import contextlib
+import functools
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 PAGE_SIZE = 50
+WINDOW = 20_000
 
 
 @dataclass
@@ -28,3 +31,27 @@ def before(query: Mapping[str, Any], rows: QuerySet[Any]) -> QuerySet[Any]:
 def newest(request: HttpRequest, rows: QuerySet[Any], size: int = PAGE_SIZE) -> Page:
     found = list(before(request.GET, rows).order_by("-pk")[: size + 1])
     return Page(found[:size], found[size - 1].pk if len(found) > size else None, "before" not in request.GET)
+
+
+def filtered(request: HttpRequest, rows: QuerySet[Any], filters: list[list[Q]]) -> Page:
+    """The rows that meet one alternative of each filter. Give the narrowest filter first.
+
+    No index covers a combination, and one that matches nothing would read the whole table. So a page looks
+    through a window of the first filter's index, and the next page goes on from where it stopped.
+    """
+    if not filters:
+        return newest(request, rows)
+    first, *others = filters
+    everything = rows.model._default_manager.order_by("-pk").values_list("pk", flat=True)
+    ids, edges = [], []
+    for alternative in first:
+        matching = before(request.GET, everything.filter(alternative))
+        if others:
+            edges += matching[WINDOW - 1 : WINDOW]
+            conditions = [functools.reduce(operator.or_, each) for each in others]
+            matching = everything.filter(*conditions, pk__in=matching[:WINDOW])
+        ids += matching[: PAGE_SIZE + 1]
+    edge = max(edges, default=None)
+    page = newest(request, rows.filter(pk__in=[pk for pk in ids if edge is None or pk >= edge]))
+    page.older = page.older or edge
+    return page

@@ -1,5 +1,6 @@
 """What operators do in the admin, and what the audit log makes of it."""
 
+import random
 import re
 from collections import Counter
 from datetime import timedelta
@@ -20,6 +21,7 @@ from gateway.mcp_upstream import watching
 from gateway.models import Call, McpServer
 from notify.models import Delivery, Endpoint
 from reach_core import jsonio
+from reach_site.console import paging
 from reach_site.console.figures import splits, throughput
 from reach_site.console.signin.roles import Role, role_of
 from reach_site.console.templatetags.console import admin_url
@@ -221,6 +223,20 @@ def test_paging_shows_every_task_once(admin, world):
         page = admin.get("/admin/dispatch/task/", query).context["page"]
         seen, query = seen + page.rows, page.older and {"before": page.older}
     assert seen == list(Task.objects.order_by("-pk"))
+
+
+def test_paging_through_combined_filters_misses_nothing(admin, tenant, outsider, monkeypatch):
+    monkeypatch.setattr(paging, "WINDOW", 70)
+    chance = random.Random(1)
+    Call.objects.bulk_create(
+        Call(tenant=chance.choice([tenant, outsider]), status=chance.choices(["ok", "timeout", "denied"], [1, 6, 1])[0])
+        for _ in range(400)
+    )
+    seen, query = [], {}
+    while query is not None:
+        page = admin.get("/admin/gateway/call/", {"tenant": tenant.pk, "status": "failed", **query}).context["page"]
+        seen, query = seen + page.rows, page.older and {"before": page.older}
+    assert seen == list(Call.objects.filter(tenant=tenant).exclude(status="ok").order_by("-pk"))
 
 
 def test_a_call_is_rejected_and_an_unknown_outcome_settled(admin, world):

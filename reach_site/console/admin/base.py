@@ -230,4 +230,6 @@ def without_popups(field: Any) -> Any:
     """A plain select for a foreign key, without the buttons that edit its target in a popup."""
     if field is not None and hasattr(field.widget, "can_add_related"):
         field.widget = field.widget.widget
+        field.empty_label = "Choose…" if field.required else "None"
+        field.widget.choices = field.choices
     return field

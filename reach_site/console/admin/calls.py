@@ -1,13 +1,11 @@
 from typing import Any
-from uuid import UUID
 
 from django.contrib import admin
-from django.db.models import QuerySet, prefetch_related_objects
+from django.db.models import Q, QuerySet, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
 
 from gateway import approvals
 from gateway.models import Call
-from reach_site.console import paging
 from reach_site.console.admin.base import deed, page
 from reach_site.console.admin.listing import Filters, HistoryAdmin, any_of, any_row, exactly
 from reach_site.console.figures import previews, problems
@@ -24,16 +22,10 @@ class CallFilters(Filters):
     session_id = exactly("Session id")
     trace_id = exactly("Trace id")
 
-    def apply(self, rows: QuerySet[Any]) -> QuerySet[Any]:
-        if not self.is_valid() or self.cleaned_data["status"] != "failed":
-            return super().apply(rows)
-        # The index is ordered within one status, so each gives its own newest page.
-        self.cleaned_data["status"] = ""
-        matching = paging.before(self.data, super().apply(Call.objects.all())).order_by("-pk")
-        ids: list[UUID] = []
-        for status in _FAILURES:
-            ids += matching.filter(status=status).values_list("pk", flat=True)[: paging.PAGE_SIZE + 1]
-        return rows.filter(pk__in=ids)
+    def alternatives(self, name: str, value: Any) -> list[Q]:
+        if (name, value) == ("status", "failed"):
+            return [Q(status=status) for status in _FAILURES]
+        return super().alternatives(name, value)
 
 
 @admin.register(Call, site=site)

@@ -37,7 +37,12 @@ class CredentialAdmin(ConfigAdmin):
     list_select_related = ["tenant"]
     list_filter = ["type", "tenant"]
     search_fields = ["name", "tenant__name"]
-    sections = {"": ["name", "tenant", "shared", "type"]}
+    sections = {
+        "": [
+            *("name", "tenant", "shared", "type", "username", "parameter", "token_url", "authorize_url"),
+            *("client_id", "secret", "client_auth", "scope", "oauth_params", "refresh_token"),
+        ]
+    }
     conditional_fields = _shown_for()
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Credential]:

@@ -1,10 +1,10 @@
-"""The base of the read-only lists that can hold millions of rows. Every filter has an index behind it."""
+"""The base of the read-only lists that can hold millions of rows."""
 
 from typing import Any
 
 from django import forms
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.text import capfirst
@@ -36,16 +36,23 @@ class Filters(forms.Form):
 
     tenant = any_row("Tenant", Tenant.objects.all())
 
-    def apply(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+    def page(self, request: HttpRequest, rows: QuerySet[Any]) -> paging.Page:
         if not self.is_valid():
-            return rows.none()
-        for name, value in self.cleaned_data.items():
-            if value:
-                rows = self.narrow(rows, name, value)
-        return rows
+            return paging.newest(request, rows.none())
+        chosen = sorted(((name, value) for name, value in self.cleaned_data.items() if value), key=_breadth)
+        return paging.filtered(request, rows, [self.alternatives(name, value) for name, value in chosen])
 
-    def narrow(self, rows: QuerySet[Any], name: str, value: Any) -> QuerySet[Any]:
-        return previews.having(rows, name, value) if name in ("session_id", "user_id") else rows.filter(**{name: value})
+    def alternatives(self, name: str, value: Any) -> list[Q]:
+        return [previews.equal(name, value) if name in ("session_id", "user_id") else Q(**{name: value})]
+
+
+def _breadth(choice: tuple[str, Any]) -> int:
+    """Lower for a filter that can be expected to match fewer rows."""
+    name, value = choice
+    if name in ("state", "status") and value in ("succeeded", "ok", "delivered"):
+        name = "the usual outcome"
+    order = ("trace_id", "session_id", "user_id", "state", "status", "endpoint", "tool", "tenant")
+    return order.index(name) if name in order else len(order)
 
 
 class HistoryAdmin(RowPages):
@@ -65,7 +72,7 @@ class HistoryAdmin(RowPages):
             "console/listing.html",
             capfirst(self.opts.verbose_name_plural),
             filters=filters,
-            page=paging.newest(request, filters.apply(self.listed())),
+            page=filters.page(request, self.listed()),
             table=f"console/parts/{self.table}.html",
             when_empty=self.when_empty,
         )

@@ -17,7 +17,7 @@ from django.contrib import auth
 from django.http import HttpRequest
 from django.http.cookie import parse_cookie
 
-from reach_core import db, hints, jsonio, shapes
+from reach_core import db, hints, jsonio, runtime, shapes
 from reach_core.errors import STORE_DOWN, InvalidRequest
 from reach_site.console.board import snapshots
 
@@ -59,7 +59,8 @@ class BoardConsumer(AsyncWebsocketConsumer):
             await self.close(BAD_VIEW)
             return
         await self.disconnect(0)
-        self._pushing = asyncio.create_task(self._push(view))
+        self._next_look = min(self._next_look, time.monotonic() + PAUSE_SECONDS)  # Someone is waiting for this.
+        self._pushing = runtime.spawn(self._push(view))
 
     async def disconnect(self, code: int) -> None:
         if self._pushing:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import QuerySet, TextField
+from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Substr
 
 from dispatch.models import Task
@@ -28,6 +28,10 @@ def calls() -> QuerySet[Any]:
     return Call.objects.only(*_CALL_FIELDS)
 
 
-def having(rows: QuerySet[Any], field: str, value: str) -> QuerySet[Any]:
+def equal(field: str, value: str) -> Q:
     """An index that leaves out empty values is used only by a query that says so too."""
-    return rows.filter(**{field: value, f"{field}__gt": ""})
+    return Q(**{field: value, f"{field}__gt": ""})
+
+
+def having(rows: QuerySet[Any], field: str, value: str) -> QuerySet[Any]:
+    return rows.filter(equal(field, value))

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from django.utils import timezone
 
@@ -31,15 +32,20 @@ class Totals:
         before = sum(minute.tokens_before for minute in self.minutes)
         self.tokens_saved = max(0, before - sum(minute.tokens for minute in self.minutes))
         self.saved_share = 100 * self.tokens_saved / before if before else None
-        self.p50, self.p95, self.p99 = map(stats.percentiles(self.minutes).get, (50, 95, 99))
+
+    @cached_property
+    def ms(self) -> dict[str, int | None]:
+        """p50, p95 and p99."""
+        found = stats.percentiles(self.minutes)
+        return {f"p{rank}": found.get(rank) for rank in (50, 95, 99)}
 
     @property
     def suggested_timeout_ms(self) -> int | None:
         """Twice P99, rounded up to half a second, and a second at least."""
         sent = sum(sum(minute.latencies.values()) for minute in self.minutes)
-        if self.p99 is None or sent < MIN_CALLS_TO_SUGGEST:
+        if (p99 := self.ms["p99"]) is None or sent < MIN_CALLS_TO_SUGGEST:
             return None
-        return min(600_000, max(1000, math.ceil(2 * self.p99 / 500) * 500))
+        return min(600_000, max(1000, math.ceil(2 * p99 / 500) * 500))
 
 
 class Traffic:

@@ -32,7 +32,7 @@ def assign(user: User, role: Role) -> None:
     if role == role_of(user):
         return
     user.is_staff, user.is_superuser = role != Role.MEMBER, role == Role.ADMINISTRATOR
-    user.save(update_fields=["is_staff", "is_superuser"])
+    User.objects.filter(pk=user.pk).update(is_staff=user.is_staff, is_superuser=user.is_superuser)
     user.groups.set([Group.objects.get_or_create(name=_OPERATORS)[0]] if role == Role.OPERATOR else [])
     audit.record("gave a role to", user, role=role.label)
 

@@ -43,9 +43,10 @@
     const typing = event.target.matches("input, textarea, select");
     if (search && ((event.key === "/" && !typing) || (event.key === "k" && (event.metaKey || event.ctrlKey)))) {
       event.preventDefault();
+      event.stopPropagation(); // Unfold binds the same key to a list's own search.
       search.select();
     }
-  });
+  }, { capture: true });
 })();
 
 // While a slow form is on its way, show how far the server has got.
