@@ -47,7 +47,7 @@ def load(raw: bytes) -> Any:
         raise InvalidRequest(_TOO_DEEP) from None
     except ValueError as error:
         # As YAML, broken JSON can parse into something else: `[1 2]` is a list of one text.
-        if isinstance(error, json.JSONDecodeError) and re.match(r'\s*\{\s*(?:"|/[/*])', error.doc):
+        if isinstance(error, json.JSONDecodeError) and re.match(r'\s*(?:\{\s*)?/[/*]|\s*\{\s*"', error.doc):
             raise InvalidRequest(
                 f"Line {error.lineno}, column {error.colno}: {error.msg}. JSON allows no comment or trailing comma."
             ) from None

@@ -57,6 +57,7 @@ def doubling(first, times):
         ("a: !!python/object/apply:os.getcwd []", "not supported"),
         ('{"a": NaN}', "not a number"),
         ('{"a": [\n// note\n"x"]}', "Line 2.*no comment"),
+        ('// note\n{"a": 1}', "Line 1.*no comment"),
         ("```yaml\na: 1\n```", "Markdown fence"),
         ("a:\u00a01\nb: 2", "Line 1 holds a no-break space"),
         ("a: 1e999", "not a number"),
