@@ -49,7 +49,7 @@ def replies() -> dict[str, bytes]:
         }
 
     small = json.dumps(order(0)).encode()
-    return {"small": small, "write": small, "large": json.dumps({"orders": list(map(order, range(303)))}).encode()}
+    return {"small": small, "write": small, "large": json.dumps({"orders": list(map(order, range(326)))}).encode()}
 
 
 @dataclass
