@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dispatch import leases
 from dispatch.models import Task
-from reach_core import db
+from reach_core import db, request_rate
 from reach_core.errors import Forbidden, Unauthenticated
 from reach_core.hot.description import takes
 from registry import cache, keys, lookups
@@ -42,6 +42,8 @@ async def authenticate(authorization: str, kinds: tuple[str, ...], fences: bool 
         tenant_id = agent.tenant_id if agent else key.tenant_id
         tenant = await _tenant(tenant_id) if tenant_id else None
         caller = Caller(AGENT if agent else TENANT, tenant, agent, key_id=key.pk)
+    # More keys buy a caller nothing, and a tenant's flood cannot shut out its agents.
+    request_rate.count((caller.kind, caller.owner and caller.owner.pk, caller.agent and caller.agent.pk))
     if caller.kind not in kinds:
         raise Forbidden(f"This route takes {takes(kinds)}, not {takes((caller.kind,))}.", code="wrong_token")
     if caller.lease and not fences:

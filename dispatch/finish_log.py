@@ -4,7 +4,6 @@ import logging
 from datetime import datetime
 
 from dispatch.models import Task
-from reach_core import jsonio
 
 logger = logging.getLogger("dispatch.tasks")
 
@@ -30,7 +29,7 @@ def write(tasks: list[Task]) -> None:
             "running_ms": _between(task.started_at, task.finished_at),
             "total_ms": _between(task.created_at, task.finished_at),
         }
-        logger.info("%s", jsonio.dumps(fields).decode())
+        logger.info("Task %s.", task.state, extra={"fields": fields})
 
 
 def _between(start: datetime | None, end: datetime | None) -> float | None:

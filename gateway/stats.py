@@ -1,4 +1,4 @@
-"""Per-minute totals and latency percentiles."""
+"""Totals, by the minute and for all time, and latency percentiles."""
 
 import math
 from collections import Counter, defaultdict
@@ -6,11 +6,15 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from django.db.models import QuerySet
+from django.dispatch import Signal
 
-from gateway.models import Call, ToolMinute
+from gateway.models import Call, ToolMinute, ToolTotal
 from reach_core import rows
 
 _TOTALS = ("calls", "errors", "tokens", "tokens_before")
+
+# Sent inside the transaction that counts them, with `calls`.
+calls_counted = Signal()
 
 
 def _rounded(ms: int) -> str:
@@ -21,6 +25,31 @@ def _rounded(ms: int) -> str:
 
 def add(calls: list[Call]) -> None:
     """Count finished calls, in the caller's transaction."""
+    _add_to_minutes(calls)
+    _add_to_totals(calls)
+    calls_counted.send(Call, calls=calls)
+
+
+def _add_usage(row: ToolMinute | ToolTotal, calls: list[Call]) -> None:
+    row.tokens += sum(call.tokens for call in calls)
+    row.tokens_before += sum(call.tokens_before for call in calls)
+    row.latencies = Counter(row.latencies) + Counter(_rounded(call.duration_ms) for call in calls if call.tries)
+
+
+def _add_to_totals(calls: list[Call]) -> None:
+    groups: dict[str, list[Call]] = defaultdict(list)
+    for call in calls:
+        groups[call.tool_name if call.tool_id else ""].append(call)
+    stored = rows.locked([ToolTotal(tool_name=name) for name in groups])
+    for name, group in groups.items():
+        row = stored[name]
+        row.statuses = Counter(row.statuses) + Counter(str(call.status) for call in group)
+        row.duration_ms += sum(call.duration_ms for call in group if call.tries)
+        _add_usage(row, group)
+    rows.update(list(stored.values()), ["statuses", "duration_ms", "tokens", "tokens_before", "latencies"])
+
+
+def _add_to_minutes(calls: list[Call]) -> None:
     groups: dict[tuple[int | None, int], list[Call]] = defaultdict(list)
     for call in calls:
         minute = int(call.created_at.timestamp()) // 60
@@ -36,9 +65,7 @@ def add(calls: list[Call]) -> None:
         row = stored[f"{minute}:{tool_id or 0}"]
         row.calls += len(group)
         row.errors += sum(call.error is not None for call in group)
-        row.tokens += sum(call.tokens for call in group)
-        row.tokens_before += sum(call.tokens_before for call in group)
-        row.latencies = Counter(row.latencies) + Counter(_rounded(call.duration_ms) for call in group if call.tries)
+        _add_usage(row, group)
     rows.update(list(stored.values()), [*_TOTALS, "latencies"])
 
 

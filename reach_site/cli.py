@@ -38,6 +38,8 @@ Operate
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "reach_site.settings")
     words = sys.argv[1:]
+    if words[:1] in (["web"], ["worker"]):
+        os.environ["REACH_LOG_FORMAT"] = os.environ.get("REACH_LOG_FORMAT") or "json"
     _allow_many_connections()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # A manifest is UTF-8 in any locale.

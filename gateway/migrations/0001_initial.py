@@ -1,3 +1,5 @@
+import datetime
+
 import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
@@ -15,6 +17,28 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Tally",
+            fields=[
+                ("name", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("until", models.DateTimeField(default=datetime.datetime(1970, 1, 1, 0, 0, tzinfo=datetime.UTC))),
+                (
+                    "totals",
+                    reach_core.fields.JSONText(default=list, help_text="Each is a list of labels and then a number."),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="ToolTotal",
+            fields=[
+                ("tool_name", models.CharField(max_length=200, primary_key=True, serialize=False)),
+                ("statuses", reach_core.fields.JSONText(default=dict, help_text="Status -> calls.")),
+                ("tokens", models.BigIntegerField(default=0)),
+                ("tokens_before", models.BigIntegerField(default=0)),
+                ("duration_ms", models.BigIntegerField(default=0, help_text="Of the calls that were sent.")),
+                ("latencies", reach_core.fields.JSONText(default=dict, help_text="As in ToolMinute.")),
+            ],
+        ),
         migrations.CreateModel(
             name="McpServer",
             fields=[

@@ -1,5 +1,7 @@
 """Running totals, so that no page or quota has to count calls."""
 
+from datetime import UTC, datetime
+
 from django.db import models
 
 from gateway.models.calls import LOOSE
@@ -50,3 +52,28 @@ class RefusedValue(models.Model):
 
     def __str__(self) -> str:
         return f"{self.argument}={self.value}"
+
+
+class ToolTotal(models.Model):
+    """All calls ever made to the tools of one name. The empty name counts calls to tools that do not exist."""
+
+    tool_name = models.CharField(primary_key=True, max_length=200)
+    statuses = JSONText(default=dict, help_text="Status -> calls.")
+    tokens = models.BigIntegerField(default=0)
+    tokens_before = models.BigIntegerField(default=0)
+    duration_ms = models.BigIntegerField(default=0, help_text="Of the calls that were sent.")
+    latencies = JSONText(default=dict, help_text="As in ToolMinute.")
+
+    def __str__(self) -> str:
+        return self.tool_name
+
+
+class Tally(models.Model):
+    """What some table's rows add up to until a moment."""
+
+    name = models.CharField(primary_key=True, max_length=40)
+    until = models.DateTimeField(default=datetime.fromtimestamp(0, UTC))
+    totals = JSONText(default=list, help_text="Each is a list of labels and then a number.")
+
+    def __str__(self) -> str:
+        return self.name

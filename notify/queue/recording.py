@@ -11,6 +11,7 @@ from django.utils import timezone
 from notify.adapters.base import Outcome
 from notify.models import Delivery, DeliveryAttempt, Endpoint
 from notify.queue import turns
+from notify.signals import deliveries_ended
 from reach_core import backoff, rows
 from registry import cache
 
@@ -45,6 +46,7 @@ def record(reports: list[Report]) -> list[None]:
     for sequence in {delivery.sequence for delivery, _ in current} - {""}:
         turns.advance(sequence, now)
     _judge_endpoints([(delivery, report.outcome) for delivery, report in current], now)
+    deliveries_ended.send(Delivery, deliveries=[delivery for delivery, _ in current if delivery.finished_at])
     return [None] * len(reports)
 
 

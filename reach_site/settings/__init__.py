@@ -5,6 +5,7 @@ from reach_site.settings.dispatch import *
 from reach_site.settings.gateway import *
 from reach_site.settings.mcp_upstream import *
 from reach_site.settings.notify import *
+from reach_site.settings.operations import *
 from reach_site.settings.replies import *
 from reach_site.settings.site import *
 from reach_site.settings.stores import *

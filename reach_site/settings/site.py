@@ -8,6 +8,8 @@ from reach_site import data_folder
 from reach_site.settings.console import CONSOLE_APPS
 from reach_site.settings.environment import env
 
+_LOG_FORMATS = ("json", "text")
+
 
 def _origin(text: str) -> SplitResult:
     url = urlsplit(text.rstrip("/"))
@@ -25,6 +27,12 @@ def _log_level(text: str) -> str:
     if text.upper() not in logging.getLevelNamesMapping():
         raise ValueError("choose DEBUG, INFO, WARNING or ERROR")
     return text.upper()
+
+
+def _log_format(text: str) -> str:
+    if text.lower() not in _LOG_FORMATS:
+        raise ValueError("choose json or text")
+    return text.lower()
 
 
 DEBUG = False
@@ -66,6 +74,7 @@ INSTALLED_APPS = [
     *CONSOLE_APPS,
     "reach_site",
     "reach_site.a2a",
+    "reach_site.operations",
     "notify",
     "gateway",
     "dispatch",
@@ -111,8 +120,10 @@ SPECTACULAR_SETTINGS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {name: {"()": f"reach_site.operations.logs.{name.title()}"} for name in _LOG_FORMATS},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": env("REACH_LOG_FORMAT", _log_format, "text")}
+    },
     "root": {"handlers": ["stderr"], "level": env("REACH_LOG_LEVEL", _log_level, "INFO")},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},

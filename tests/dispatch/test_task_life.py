@@ -1,5 +1,4 @@
 import asyncio
-import json
 import logging
 
 import pytest
@@ -229,7 +228,7 @@ def test_a_finished_task_logs_one_line(engine, agent, caplog):
     engine.wait(3)
     with caplog.at_level(logging.INFO, "dispatch.tasks"):
         engine.complete([held])
-    (line,) = [json.loads(record.message) for record in caplog.records if record.name == "dispatch.tasks"]
+    (line,) = [record.fields for record in caplog.records if record.name == "dispatch.tasks"]
     expected = {"trace_id": task.trace_id, "entry": "api", "agent": "worker", "strategy": "least_loaded"}
     assert line.items() >= (expected | {"queued_ms": 2000, "running_ms": 3000}).items()
     assert line["tools"] == ["order.search"]

@@ -1,0 +1,1 @@
+"""Metrics, logs, trace export and retention."""
