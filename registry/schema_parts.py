@@ -46,7 +46,10 @@ def property_names(root: Any, node: Any) -> list[str]:
 
 def allows_unnamed(root: Any) -> bool:
     """Whether a request schema takes arguments that it does not name: it says so, or it declares no properties."""
-    parts = facets(root, root)
+    return take_unnamed(facets(root, root))
+
+
+def take_unnamed(parts: list[dict[str, Any]]) -> bool:
     rules = [part[key] for part in parts for key in ("additionalProperties", "unevaluatedProperties") if key in part]
     if rules:
         return any(rule is not False for rule in rules)

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import jsonschema_rs
 
 from reach_core import jsonio
+from registry import sampling
 
 T = TypeVar("T")
 
@@ -23,6 +24,11 @@ MAX_BYTES = 2_000_000
 MAX_DEPTH = 100
 MAX_ERRORS = 5000
 PATTERN_SECONDS = 0.05
+LONG_PATTERN_SECONDS = 1.0
+LONG_BYTES = 64_000  # Past this, even linear time is too long for a heavy pattern, and that engine cannot be stopped.
+_TIMED_CHARS = 100
+# The errors that a value has if a part of it has them.
+_INHERITED = frozenset("type enum const maxLength maxItems maxProperties additionalProperties".split())
 _REVISITS = 500
 
 _LINEAR = jsonschema_rs.RegexOptions(size_limit=8_000)
@@ -43,6 +49,10 @@ class InvalidSchema(ValueError):
     pass
 
 
+class TooLargeToExplain(ValueError):
+    """The value is invalid, and the part of it that was looked through does not show why."""
+
+
 class _TimedPattern:
     """Stands in for the `pattern` keyword."""
 
@@ -50,29 +60,31 @@ class _TimedPattern:
         import regex
 
         self.pattern = value
-        try:
+        self._linear = self._search = None
+        with contextlib.suppress(ValueError):
             self._linear = jsonschema_rs.validator_for({"pattern": value}, pattern_options=_LINEAR)
-        except ValueError:
-            self._linear = None  # type: ignore[assignment]
-            # In ECMAScript, `$` does not match before a final newline, and `\d` and `\w` are ASCII.
-            strict = _PATTERN_TOKEN.sub(lambda token: r"\Z" if token[0] == "$" else token[0], value)
-            try:
-                self._search = regex.compile(strict, 0 if r"\p" in value.lower() else regex.ASCII).search
-            except regex.error as error:
+        # In ECMAScript, `$` does not match before a final newline, and `\d` and `\w` are ASCII.
+        strict = _PATTERN_TOKEN.sub(lambda token: r"\Z" if token[0] == "$" else token[0], value)
+        try:
+            self._search = regex.compile(strict, 0 if r"\p" in value.lower() else regex.ASCII).search
+        except regex.error as error:
+            if not self._linear:
                 raise ValueError(f"`{value}` is not a regular expression: {error}") from None
 
     def validate(self, instance: Any) -> None:
-        if not isinstance(instance, str):
-            return
-        if not (self._linear.is_valid(instance) if self._linear else self._matches(instance)):
+        if isinstance(instance, str) and not self._matches(instance):
             raise ValueError(f"expected text that matches the pattern {self.pattern}")
 
     def _matches(self, text: str) -> bool:
+        if self._linear and len(text) <= _TIMED_CHARS:
+            return self._linear.is_valid(text)
         started = time.thread_time()
         try:
             if _allowance.seconds <= 0:
                 raise TimeoutError
-            return self._search(text, timeout=_allowance.seconds) is not None
+            if self._search and (len(text) > LONG_BYTES or not self._linear):
+                return self._search(text, timeout=_allowance.seconds, concurrent=True) is not None
+            return bool(self._linear and self._linear.is_valid(text))
         except TimeoutError:
             _allowance.seconds = 0
             raise ValueError(f"checking the pattern {self.pattern} takes too long on this text") from None
@@ -120,17 +132,47 @@ def _bounded(node: Any, legacy: bool) -> Any:
 
 
 class Validator:
-    def __init__(self, schema: Any) -> None:
+    def __init__(self, schema: Any, *, timed: bool = False) -> None:
         self._schema = schema
-        self._compiled = _build(schema, {})
+        self._keywords: dict[str, Any] = {"pattern": _TimedPattern} if timed else {}
+        self._seconds = LONG_PATTERN_SECONDS if timed else PATTERN_SECONDS
+        self._compiled = _build(schema, self._keywords)
+
+    def suited_to(self, value: Any) -> "Validator":
+        """The validator for a value that may be hostile: for a long one, every pattern is timed."""
+        return self._timed if self._has_patterns and len(jsonio.dumps(value)) > LONG_BYTES else self
 
     def is_valid(self, value: Any) -> bool:
-        return _run(self._compiled.is_valid, value)
+        return _run(self._compiled.is_valid, value, self._seconds)
 
     def iter_errors(self, value: Any) -> Iterator[jsonschema_rs.ValidationError]:
-        """At most MAX_ERRORS of them."""
+        """At most MAX_ERRORS of them and, of a large value, those near its start. Raises TooLargeToExplain."""
+        if not sampling.is_large(value):
+            return iter(self._errors(value))
+        if self.is_valid(value):
+            return iter(())
+        part, cut = sampling.sample(value)
+        altered = {path[:length] for path in cut for length in range(len(path) + 1)}
+        errors = []
+        for error in self._errors(part):
+            path, kind = tuple(map(str, error.instance_path)), error.kind.name
+            if path not in altered or kind in _INHERITED or (kind == "required" and path not in cut):
+                errors.append(error)
+        if not errors:
+            raise TooLargeToExplain
+        return iter(errors)
+
+    def _errors(self, value: Any) -> list[jsonschema_rs.ValidationError]:
         _allowance.visited, _allowance.revisits = set(), _REVISITS
-        return iter(_run(lambda value: list(islice(self._explainer.iter_errors(value), MAX_ERRORS)), value))
+        return _run(lambda value: list(islice(self._explainer.iter_errors(value), MAX_ERRORS)), value, self._seconds)
+
+    @cached_property
+    def _has_patterns(self) -> bool:
+        return b'"pattern"' in jsonio.dumps(self._schema)
+
+    @cached_property
+    def _timed(self) -> "Validator":
+        return Validator(_whole_characters(self._schema), timed=True)
 
     @cached_property
     def _explainer(self) -> jsonschema_rs.Validator:
@@ -139,12 +181,14 @@ class Validator:
             draft = self._schema.get("$schema", "")
             if "draft-0" not in draft or "draft-07" in draft:  # Older ones have no `if`.
                 with contextlib.suppress(ValueError):
-                    return _build(_bounded(self._schema, "draft-07" in draft), {"x-revisit": _Revisit})
+                    return _build(
+                        _bounded(self._schema, "draft-07" in draft), {**self._keywords, "x-revisit": _Revisit}
+                    )
         return self._compiled
 
 
-def _run(check: Callable[[Any], T], value: Any) -> T:
-    _allowance.seconds = PATTERN_SECONDS
+def _run(check: Callable[[Any], T], value: Any, seconds: float) -> T:
+    _allowance.seconds = seconds
     try:
         return check(value)
     except UnicodeEncodeError:

@@ -2,19 +2,22 @@
 
 import copy
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from gateway.arguments import problems, readings, repair
+from gateway.arguments import nested, problems, readings, repair
 from gateway.arguments.problems import InvalidArguments, Problem
 from gateway.arguments.repair import Edit
 from gateway.arguments.visible import full_schema
 from reach_core import jsonio
-from registry import schema_parts, schemas
+from registry import sampling, schema_parts, schemas
 from registry.models import Tool
 from registry.models.tools import per_instance
 from registry.tool_rules import TENANT, USER, strings_in
 
+MAX_ARGUMENTS = 10_000
 MAX_DEPTH = 64
 MAX_REPORTED_REPAIRS = 50
 
@@ -27,7 +30,15 @@ class Prepared:
 
 def prepare(tool: Tool, arguments: Any, *, tenant: str, user_id: str) -> Prepared:
     """Raises InvalidArguments. What was passed in is never changed."""
-    return _contract(tool).prepare(arguments, tenant, user_id)
+    contract = _contract(tool)
+    fixed = contract.fixed_for(tenant, user_id)
+    return contract.as_given(arguments, fixed) or contract.mended(arguments, fixed)
+
+
+def as_given(tool: Tool, arguments: Any, *, tenant: str, user_id: str) -> Prepared | None:
+    """The quick half of `prepare`: None unless the arguments are right as they are."""
+    contract = _contract(tool)
+    return contract.as_given(arguments, contract.fixed_for(tenant, user_id))
 
 
 def bare_name(key: str) -> str:
@@ -57,24 +68,30 @@ class _Contract:
         self.names = [name for name in declared if name not in self.fixed]
         self.known = frozenset(self.names)
         self.spellings = readings.Spellings(self.names)
+        self.keys = nested.Keys.of(self.schema)
         self.open = schema_parts.allows_unnamed(self.schema)
         patterns = {
             p: True for part in schema_parts.facets(self.schema, self.schema) for p in part.get("patternProperties", ())
         }
         self.patterned = patterns and schemas.compile({"patternProperties": patterns, "additionalProperties": False})
 
-    def prepare(self, arguments: Any, tenant: str, user_id: str) -> Prepared:
+    def fixed_for(self, tenant: str, user_id: str) -> dict[str, Any]:
         if self.needs_user and not user_id:
             reason = "this tool acts for the task's user, and this call has no task with a user_id"
             raise InvalidArguments([Problem((), "no_user", reason)])
-        fixed = _filled(self.fixed, {TENANT: tenant, USER: user_id}) if self.fixed else self.fixed
-        if isinstance(arguments, dict) and (self.known.issuperset(arguments) or not any(self._strangers(arguments))):
+        return _filled(self.fixed, {TENANT: tenant, USER: user_id}) if self.fixed else self.fixed
+
+    def as_given(self, arguments: Any, fixed: dict[str, Any]) -> Prepared | None:
+        if not isinstance(arguments, dict) or len(arguments) > MAX_ARGUMENTS:
+            return None
+        if self.known.issuperset(arguments) or not any(self._strangers(arguments)):
             try:
-                if self.validator.is_valid(self._judged(arguments, fixed)):
+                valid = self.validator.suited_to(arguments).is_valid(self._judged(arguments, fixed))
+                if valid and not any(self.keys.strangers(arguments)):
                     return Prepared({**arguments, **fixed} if fixed else arguments, [])
             except (ValueError, RecursionError):
-                pass  # Nested too deeply, which is said below.
-        return self._mend(arguments, fixed)
+                pass  # Nested too deeply, which `mended` says.
+        return None
 
     def _judged(self, arguments: dict[str, Any], fixed: dict[str, Any]) -> dict[str, Any]:
         """The schema may require a fixed argument, and need not know of it."""
@@ -96,20 +113,46 @@ class _Contract:
                 unknown.append(key)
         return aimed, unknown
 
+    def _inner_strangers(self, arguments: dict[str, Any]) -> Iterator[tuple[problems.Path, list[str], nested.Keys]]:
+        own = {name: value for name, value in arguments.items() if name not in self.fixed}
+        return islice(self.keys.strangers(own), schemas.MAX_ERRORS)
+
+    def _respellings(self, arguments: dict[str, Any]) -> list[Edit]:
+        return [
+            edit
+            for path, keys, inner in self._inner_strangers(arguments)
+            for edit in repair.renames(path, schema_parts.descend(arguments, list(path)), keys, inner.spellings)
+        ]
+
+    def mended(self, given: Any, fixed: dict[str, Any]) -> Prepared:
+        try:
+            return self._mend(given, fixed)
+        except schemas.TooLargeToExplain:
+            limits = f"{sampling.MAX_VALUES:,} values or {sampling.MAX_BYTES:,} bytes"
+            reason = (
+                f"they do not fit the schema. Past {limits}, only their start is repaired and explained: send fewer"
+            )
+            raise InvalidArguments([Problem((), "size", reason)]) from None
+
     def _mend(self, given: Any, fixed: dict[str, Any]) -> Prepared:
         repairs = []
         if not isinstance(given, dict):
-            reading = readings.as_type(given, ["object"]) if self.repairs else None
-            if not reading or not isinstance(reading.value, dict):
+            reading = (
+                readings.Reading("no_arguments", {}) if given in (None, "") else readings.as_type(given, ["object"])
+            )
+            if not self.repairs or not reading or not isinstance(reading.value, dict):
                 raise InvalidArguments([Problem((), "type", "object", problems.shown(given))])
             repairs.append(repair.report((), reading.kind, given, reading.value))
             given = reading.value
+        if len(given) > MAX_ARGUMENTS:
+            raise InvalidArguments([Problem((), "size", f"at most {MAX_ARGUMENTS:,} arguments", f"{len(given):,}")])
         if jsonio.deeper_than(given, MAX_DEPTH):
             raise InvalidArguments([Problem((), "depth", f"nested more than {MAX_DEPTH} levels deep")])
 
-        arguments = copy.deepcopy(given)
+        arguments = jsonio.loads(jsonio.dumps(given))  # A copy, many times quicker than `deepcopy` makes one.
+        validator = self.validator.suited_to(arguments)
         aimed, unknown = self._strangers(arguments)
-        repairer = repair.Repairer(self.schema, self.validator, self.synonyms, arguments)
+        repairer = repair.Repairer(self.schema, validator, self.synonyms, arguments)
         if self.repairs:
             ignored = [Edit((key,), "fixed") for key in aimed]
             repairer.apply(ignored + repair.renames((), arguments, unknown, self.spellings))
@@ -117,22 +160,25 @@ class _Contract:
             repairer.done.clear()
             aimed, unknown = self._strangers(arguments)
         arguments.update(self._judged({}, self._typed(fixed)))
-        errors = repairer.run() if self.repairs else list(self.validator.iter_errors(arguments))
+        errors = (
+            repairer.run(lambda: self._respellings(arguments)) if self.repairs else validator.iter_errors(arguments)
+        )
         repairs += [report for edit, report in repairer.done if edit.path[0] not in fixed]
         repairs = _shortened(repairs)
 
         # A misspelt name may have been put right since.
         strangers = [key for key in [*aimed, *unknown] if key in arguments]
         found = [problems.unknown((key,), self.names) for key in strangers]
-        named = {(key,) for key in strangers}
-        for problem in problems.explain(self.schema, arguments, errors):
+        for path, keys, inner in self._inner_strangers(arguments):
+            found += [problems.unknown((*path, key), inner.names) for key in keys[: schemas.MAX_ERRORS]]
+            if len(found) >= schemas.MAX_ERRORS:
+                break
+        named = {problem.path for problem in found}
+        for problem in problems.explain(self.schema, arguments, errors, fixed):
             if problem.path in repairer.defaulted:  # The schema's default breaks the schema.
                 problem = problems.missing(self.schema, problem.path)
-            elif problem.path[:1] in named:
+            elif problem.path[:1] in named or problem.path in named:
                 continue
-            elif problem.path and problem.path[0] in fixed:
-                reason = "the operator sets this argument, and its value does not fit the tool. No call can succeed"
-                problem = Problem(problem.path[:1], "fixed", reason)
             found.append(problem)
         if found:
             raise InvalidArguments(found, repairs)

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +30,7 @@ _BOUNDS = {
     "minProperties": "at least {} keys",
     "maxProperties": "at most {} keys",
 }
+_WITHOUT_THE_VALUE = {*_BOUNDS, "required", "additionalProperties", "unevaluatedProperties", "anyOf", "oneOf", "not"}
 
 
 @dataclass(slots=True)
@@ -143,18 +144,23 @@ def missing(root: Any, path: Path) -> Problem:
     return Problem(path, "required", types if isinstance(types, str) else " or ".join(types))
 
 
-def explain(root: Any, value: Any, errors: Iterable[ValidationError]) -> list[Problem]:
+def explain(root: Any, value: Any, errors: Iterable[ValidationError], fixed: Collection[str] = ()) -> list[Problem]:
+    """Nothing that is said quotes the arguments named in `fixed`."""
     found: dict[Any, Problem] = {}
     for error in errors:
-        for problem in _explain(root, value, error):
+        for problem in _explain(root, value, error, fixed):
             found.setdefault((problem.path, problem.kind), problem)
     # A list of the valid values says the type too.
     return [problem for (path, kind), problem in found.items() if kind != "type" or (path, "enum") not in found]
 
 
-def _explain(root: Any, value: Any, error: ValidationError) -> Iterator[Problem]:
+def _explain(root: Any, value: Any, error: ValidationError, fixed: Collection[str]) -> Iterator[Problem]:
     path, keyword = located(value, error), error.kind.name
-    if keyword == "required":
+    if path and path[0] in fixed:
+        yield Problem(path[:1], "fixed", "the operator sets this argument, and its value does not fit the tool")
+    elif fixed and not path and keyword not in _WITHOUT_THE_VALUE:
+        yield Problem(path, keyword, f"together they break the schema's `{keyword}` rule")
+    elif keyword == "required":
         yield missing(root, (*path, error.kind.as_dict()["property"]))
     elif keys := unexpected_keys(error):
         known = schema_parts.property_names(root, holder(root, error))
@@ -165,13 +171,13 @@ def _explain(root: Any, value: Any, error: ValidationError) -> Iterator[Problem]
     elif keyword == "type":
         yield Problem(path, keyword, " or ".join(error.kind.as_dict()["types"]), shown(error.instance))
     elif keyword in _BOUNDS:
-        counted = isinstance(error.instance, str | list | dict)
-        got = str(len(error.instance)) if counted else shown(error.instance)  # type: ignore[arg-type]
+        whole = schema_parts.descend(value, list(path))  # The error may hold only its start.
+        got = str(len(whole)) if isinstance(whole, str | list | dict) else shown(error.instance)
         yield Problem(path, keyword, _BOUNDS[keyword].format(*error.kind.as_dict().values()), got)
     elif keyword == "pattern":
         yield Problem(path, keyword, f"text that matches the pattern {error.kind.value}", shown(error.instance))
     elif forms := branches(error):
-        yield from _explain_forms(path, [explain(root, value, errors) for errors in forms])
+        yield from _explain_forms(path, [explain(root, value, errors, fixed) for errors in forms])
     elif keyword == "not":
         rule = error.kind.as_dict()["schema"]
         twice = isinstance(rule, dict) and list(rule) == ["not"]

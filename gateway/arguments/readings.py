@@ -42,7 +42,7 @@ def _from_text(text: str, types: list[str]) -> Reading | None:
         if exact == int(exact) and ("number" not in types or text.lstrip("+-").isdigit()):
             return Reading("quoted_number", int(exact))
         if "number" in types:
-            return Reading("quoted_number", float(text))
+            return Reading("quoted_number", jsonio.number(text.removeprefix("+")))
     if text[:1] in ("[", "{") and ("array" in types or "object" in types):
         parsed = _parse(text)
         if isinstance(parsed, list) and "array" in types:
@@ -74,7 +74,12 @@ def _is_json(value: Any) -> bool:
         return all(isinstance(key, str) and _is_json(item) for key, item in value.items())
     if isinstance(value, list):
         return all(map(_is_json, value))
-    return value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
+    # Python has rounded a longer decimal already.
+    return (
+        value is None
+        or isinstance(value, str | int)
+        or (isinstance(value, float) and float(f"{value:.15g}") == value and math.isfinite(value))
+    )
 
 
 class Spellings:

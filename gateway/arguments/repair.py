@@ -5,7 +5,7 @@ uncover the next, as with quoted numbers inside a JSON string, so this goes in r
 """
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,7 @@ _MESSAGES = {
     "synonym": "Replaced a synonym with the allowed value.",
     "key_spelling": "Used the argument's declared spelling.",
     "null_removed": "Left out the null.",
+    "no_arguments": "Read it as no arguments.",
     "default": "Used the default of a required argument.",
     "fixed": "Ignored: the operator sets this argument.",
 }
@@ -76,13 +77,13 @@ class Repairer:
         self.done: list[tuple[Edit, dict[str, Any]]] = []
         self.defaulted: set[Path] = set()
 
-    def run(self) -> list[ValidationError]:
-        """Return the errors that remain."""
+    def run(self, respell: Callable[[], list[Edit]]) -> list[ValidationError]:
+        """Return the errors that remain. `respell` mends the unknown keys that the validator lets pass."""
         errors = list(self._validator.iter_errors(self._arguments))
         for _ in range(_ROUNDS):
             if len(errors) == schemas.MAX_ERRORS:
                 break
-            edits = self._merge(edit for error in errors for edit in self._edits_for(error))
+            edits = self._merge(edit for error in errors for edit in self._edits_for(error)) or respell()
             if not edits:
                 break
             self.apply(edits)

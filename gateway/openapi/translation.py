@@ -49,6 +49,9 @@ class Translator:
         self._modernise(node, schema)
         if ("oneOf" in node) != ("anyOf" in node):
             self._settle_forms(node, schema, "oneOf" if "oneOf" in node else "anyOf")
+        extensible = "discriminator" in node and not node.keys() & {"oneOf", "anyOf"}  # Its subtypes add properties.
+        if extensible or node.get("x-kubernetes-preserve-unknown-fields"):
+            schema.setdefault("additionalProperties", True)
         if "properties" in schema or "required" in schema:
             self._settle_properties(node, schema)
         if "$ref" in node:

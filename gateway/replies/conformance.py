@@ -20,11 +20,12 @@ def check(tool: Tool, data: Any) -> list[str]:
         validator = _validator(tool)
         if validator.is_valid(data):
             return []
-        # Every error carries a copy of its value, so a long list is judged by its start where that is enough.
-        errors = list(validator.iter_errors(_start_of(data))) or list(validator.iter_errors(data))
+        errors = list(validator.iter_errors(data))
+    except schemas.TooLargeToExplain:
+        errors = []
     except ValueError:
         return ["The reply could not be checked against the tool's response_schema."]
-    problems = list(dict.fromkeys(map(_problem, errors[:100])))
+    problems = list(dict.fromkeys(map(_problem, errors[:100]))) or ["somewhere past its start"]
     more = "; and more" if len(problems) > _NAMED else ""
     warnings = [f"The reply departs from the tool's response_schema: {'; '.join(problems[:_NAMED])}{more}."]
     filled: dict[str, None] = {}
@@ -32,12 +33,6 @@ def check(tool: Tool, data: Any) -> list[str]:
     if filled:
         warnings.append(f"Missing fields were given the schema's defaults: {', '.join(filled)[:200]}.")
     return warnings
-
-
-def _start_of(data: Any, depth: int = 3) -> Any:
-    if depth and type(data) is dict:
-        return {key: _start_of(child, depth - 1) for key, child in data.items()}
-    return data[:1000] if type(data) is list else data
 
 
 def _problem(error: Any) -> str:
