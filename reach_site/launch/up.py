@@ -79,6 +79,7 @@ class Supervisor:
             paths = [str(root), str(root / "sdk"), os.environ.get("PYTHONPATH")]
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         if demo:
+            environment.setdefault("REACH_LOG_LEVEL", "WARNING")  # A line per task would break up its story.
             # Held for the whole run, so the one port that webhooks may reach can never be another program's.
             self._receiver = ports.listen("127.0.0.1", 0)
             environment["REACH_DEMO_RECEIVER_PORT"] = str(self._receiver.getsockname()[1])
