@@ -10,6 +10,7 @@ from django.core.exceptions import ValidationError
 from django.forms.fields import InvalidJSONInput
 
 from reach_core import jsonio
+from reach_site.console.templatetags.console import indented
 
 
 class JSONBox(forms.JSONField):
@@ -34,7 +35,7 @@ class JSONBox(forms.JSONField):
     def prepare_value(self, value: Any) -> str:
         if value is None or isinstance(value, InvalidJSONInput):
             return value or ""
-        return json.dumps(value, indent=2, ensure_ascii=False).encode(errors="backslashreplace").decode()
+        return "".join(indented(value)).encode(errors="backslashreplace").decode()
 
 
 def _reason(text: str) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 from django.http import HttpRequest
 
 # A group's title, then each page's title, icon, path and the permission that shows it.
-_GROUPS = {
+_GROUPS: dict[str, list[tuple[str, str, str, str | None]]] = {
     "": [
         ("Home", "space_dashboard", "/admin/", None),
         ("Live board", "view_kanban", "/board/", None),

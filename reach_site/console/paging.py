@@ -43,7 +43,8 @@ def filtered(request: HttpRequest, rows: QuerySet[Any], filters: list[list[Q]]) 
         return newest(request, rows)
     first, *others = filters
     everything = rows.model._default_manager.order_by("-pk").values_list("pk", flat=True)
-    ids, edges = [], []
+    ids: list[Any] = []
+    edges: list[Any] = []
     for alternative in first:
         matching = before(request.GET, everything.filter(alternative))
         if others:

@@ -29,4 +29,4 @@ urlpatterns = [
     path(f"{_IMPORT}<slug:import_id>/", staff(importing.preview), name="import-preview"),
     path("admin/", site.urls),
 ]
-socket_urlpatterns = [path("ws/board", BoardConsumer.as_asgi())]
+socket_urlpatterns = [path("ws/board", BoardConsumer.as_asgi())]  # type: ignore[arg-type]

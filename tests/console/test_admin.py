@@ -29,6 +29,7 @@ from registry import audit
 from registry.models import Agent, Change, Credential, Key, Route, Tool
 from tests.console.world import SCHEMA
 from tests.support.browser import make_user, signed_in
+from tests.support.waiting import eventually
 
 
 def save_form(client, url, /, **changes):
@@ -85,6 +86,7 @@ def test_an_operator_connects_an_oauth_account(admin, tenant, upstream):
 
 def test_saving_an_untouched_form_changes_nothing(admin, world):
     tool = world.tool(request_schema=SCHEMA, trim={"keep": ["a"]}, cost=Decimal("0.25"), description="one\ntwo")
+    Tool.objects.update(fixed={"rate": Decimal("0.12345678901234567890123"), "none": None})
     Agent.objects.update(skills=["a, b", "查订单"])
     for row in (tool, world.agent):
         assert save_form(admin, admin_url(row, "change")).status_code == 302
@@ -158,7 +160,7 @@ def test_trim_rules_are_previewed_on_an_agents_last_reply(admin, world):
 def test_a_refused_value_is_adopted_as_a_synonym(admin, world):
     tool = world.tool(request_schema=SCHEMA)
     assert world.call(tool, {"state": "unresolved"}).status == "invalid_arguments"
-    [(row, options)] = admin.get(admin_url(tool)).context["refused"]
+    [(row, options)] = eventually(lambda: admin.get(admin_url(tool)).context["refused"])
     assert "is not a value" in do(admin, tool, "adopt_synonym", refused=row.pk, meaning="other")
     do(admin, tool, "adopt_synonym", refused=row.pk, meaning=options[options.index("open")])
     assert world.call(tool, {"state": "unresolved"}).final_arguments == {"state": "open"}
@@ -290,7 +292,7 @@ def test_a_reimport_shows_the_difference_and_keeps_edits(admin, tenant):
     def preview(summary):
         paths = {"/pets": {"get": {"operationId": "list", "summary": summary}}}
         document = {"openapi": "3.0.0", "servers": [{"url": "http://127.0.0.1:1"}], "paths": paths}
-        form = {"prefix": "pets", "file": SimpleUploadedFile("api.json", jsonio.dumps(document))}
+        form = {"name": "pets", "file": SimpleUploadedFile("api.json", jsonio.dumps(document))}
         return admin.post("/admin/registry/tool/import/openapi/", form).url
 
     first = preview("Old words")
@@ -313,7 +315,7 @@ def test_an_mcp_server_is_imported_and_its_changes_accepted(admin, upstream):
         result = {"tools": [listed], "protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
         return {"jsonrpc": "2.0", "id": asked.get("id"), "result": result}
 
-    url = admin.post("/admin/registry/tool/import/mcp/", {"url": upstream.on("/mcp", answer), "prefix": "calc"}).url
+    url = admin.post("/admin/registry/tool/import/mcp/", {"url": upstream.on("/mcp", answer), "name": "calc"}).url
     assert "since the preview" in admin.post(url, {"chosen": "calc.add", "fingerprint": "old"}).text
     admin.post(url, {"chosen": "calc.add", "fingerprint": admin.get(url).context["fingerprint"]})
     watching._claim_due()

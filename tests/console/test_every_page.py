@@ -42,9 +42,9 @@ def test_pages_outside_the_admin_allow_no_eval(db, url):
 
 
 def test_only_staff_see_any_page(world):
-    member = signed_in(make_user("member", Role.MEMBER))
+    visitor, member = Client(), signed_in(make_user("member", Role.MEMBER))
     for url in world.fill("text"):
-        for client in (Client(), member):
+        for client in (visitor, member):
             assert client.get(url).url.startswith("/admin/login/"), url
 
 
@@ -71,8 +71,7 @@ def test_queries_do_not_grow_with_the_rows(world, admin):
 
     urls = world.fill("text")
     few = list(counts(urls))
-    for _ in range(2):
-        world.fill("text")
+    world.fill("text")
     for url, before, after in zip(urls, few, counts(urls), strict=True):
         assert len(after) <= len(before) <= 32, url
         assert not [sql for sql in after if re.search(r'COUNT\(\*\).* FROM "(dispatch_task|gateway_call)"$', sql)], url

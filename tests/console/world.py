@@ -8,6 +8,7 @@ from dispatch import actions, claiming, leases, reporting, steps
 from dispatch.claiming import Claim, ClaimRequest
 from dispatch.models import Task
 from dispatch.submitting import Submission, TaskRequest
+from gateway import history
 from gateway.mcp_upstream import watching
 from gateway.models import Call, McpServer
 from gateway.pipeline import CallRequest, call_tool
@@ -57,7 +58,7 @@ class World:
             fields.update(lease=leases.read(held.lease), task=Task.objects.get(pk=held.id))
             tenant = fields["task"].tenant
         reply = runtime.run(call_tool(CallRequest(tenant, tool.name, arguments or {}, "api", self.agent, **fields)))
-        runtime.run(runtime.settle())
+        runtime.run(history.flush())
         return Call.objects.get(pk=reply.id)
 
     def fill(self, text):
@@ -90,6 +91,7 @@ class World:
             self.call(self.tool(f"refund{n}", method="POST", requires_approval=True), {text: text}, session_id=text),
         ]
         self.report(held, reporting.Fail(error=text))
+        runtime.run(runtime.settle())
         delivery = Delivery.objects.get(task=held.id)
         Delivery.objects.filter(pk=delivery.pk).update(last_error=text, attempt_count=1, failures=1)
         DeliveryAttempt.objects.create(

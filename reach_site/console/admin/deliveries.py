@@ -69,7 +69,11 @@ class EndpointAdmin(ConfigAdmin):
 
     @page("Overview")
     def show(self, request: HttpRequest, endpoint: Endpoint, secret: str = "") -> HttpResponse:
-        context = {"state": self.state(endpoint), "events": sorted(endpoint.subscribed), "secret": secret}
+        context: dict[str, Any] = {
+            "state": self.state(endpoint),
+            "events": sorted(endpoint.subscribed),
+            "secret": secret,
+        }
         deliveries = _previews().filter(endpoint=endpoint).order_by("-pk")[:20]
         return self.render(request, "endpoint", endpoint, endpoint=endpoint, deliveries=deliveries, **context)
 

@@ -30,7 +30,7 @@ class McpServerAdmin(HistoryAdmin):
         changes = (
             [each for each in plan.changes if each.verb == "created" or watching.needs_review(each)] if plan else []
         )
-        context = {"changes": changes, "plan": plan, "fingerprint": watching.fingerprint(server)}
+        context: dict[str, Any] = {"changes": changes, "plan": plan, "fingerprint": watching.fingerprint(server)}
         return self.render(request, "mcp_server", server, server=server, **context)
 
     @deed

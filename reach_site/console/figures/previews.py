@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Q, QuerySet, TextField
+from django.db.models import CharField, Q, QuerySet
 from django.db.models.functions import Substr
 
 from dispatch.models import Task
@@ -17,7 +17,7 @@ _CALL_FIELDS = (
 
 def start_of(field: str) -> Substr:
     """The start of a JSON column's text, for the `gist` filter."""
-    return Substr(field, 1, 300, output_field=TextField())
+    return Substr(field, 1, 300, output_field=CharField())
 
 
 def tasks() -> QuerySet[Any]:

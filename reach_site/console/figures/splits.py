@@ -20,7 +20,9 @@ class Share:
 
 def of_routes(routes: list[Route]) -> list[list[Share]]:
     """From the latest `SAMPLE` tasks. Prefetch `targets__agent`."""
-    ids = {(tenant, name): pk for tenant, name, pk in Route.objects.values_list("tenant", "name", "pk")}
+    ids: dict[tuple[int | None, str], int] = {
+        (tenant, name): pk for tenant, name, pk in Route.objects.values_list("tenant", "name", "pk")
+    }
     placed: dict[int | None, Counter[str]] = defaultdict(Counter)
     for tenant, routing, agent in Task.objects.order_by("-pk").values_list("tenant", "routing", "agent_name")[:SAMPLE]:
         if routing and agent:

@@ -27,9 +27,11 @@ def ended_by_minute() -> dict[datetime, Counter[str]]:
     minutes = {f"{minute:%Y-%m-%d %H:%M}": minute for minute in traffic.last_hour()}
     kept = {}
     with contextlib.suppress(RedisError):
-        kept = jsonio.loads(redis.sync_client().get(_KEY) or "{}")  # type: ignore[arg-type]
+        kept = jsonio.loads(redis.sync_client().get(_KEY) or "{}")
     since = next((minute for name, minute in minutes.items() if name not in kept), timezone.now())
-    counts = {name: Counter(kept.get(name) if minute < since else None) for name, minute in minutes.items()}
+    counts: dict[str, Counter[str]] = {
+        name: Counter(kept.get(name) if minute < since else None) for name, minute in minutes.items()
+    }
     # As text, since SQLite truncates a date by calling back into Python for each row.
     ended = Task.objects.filter(finished_at__range=(since, timezone.now())).annotate(
         minute=Substr(Cast("finished_at", CharField()), 1, 16)

@@ -179,7 +179,7 @@ def output_of(task_id: Any, pieces: int = 2000, characters: int = 20_000) -> str
     events = Event.objects.filter(task=task_id, type__in=("task.output", "task.started")).order_by("-seq")
     texts, size = [], 0
     for kind, data in events.values_list("type", "data")[:pieces]:
-        if kind == "task.started" or size > characters:
+        if kind == "task.started" or not data or size > characters:
             break
         texts.append(data["text"])
         size += len(data["text"])

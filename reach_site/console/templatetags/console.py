@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections.abc import Iterator
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 from django import template
@@ -11,6 +13,8 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
+
+from reach_core import jsonio
 
 register = template.Library()
 
@@ -43,12 +47,18 @@ def icon(name: str) -> str:
     return format_html('<span class="material-symbols-outlined" aria-hidden="true">{}</span>', name)
 
 
+def indented(value: Any) -> Iterator[str]:
+    """JSON in pieces. The standard library cannot write a Decimal, so its placeholder is swapped for the digits."""
+    decimals: list[Decimal] = []
+    for piece in json.JSONEncoder(indent=2, ensure_ascii=False, default=decimals.append).iterencode(value):
+        yield str(decimals.pop()) if decimals else piece
+
+
 @register.filter
 def pretty(value: Any, limit: int = 60_000) -> str:
     """Indented JSON, or text as it is, cut at `limit` characters without laying out the rest."""
     parts, size = [], 0
-    encoder = json.JSONEncoder(indent=2, ensure_ascii=False, default=str)
-    for part in [value] if isinstance(value, str) else encoder.iterencode(value):
+    for part in [value] if isinstance(value, str) else indented(value):
         parts.append(part)
         if (size := size + len(part)) > limit:
             return f"{''.join(parts)[:limit]}\n… only the first {limit:,} characters are shown"
@@ -180,4 +190,4 @@ def percent(value: float | None) -> str:
 @register.filter
 def literal(value: Any) -> str:
     """As JSON, so that "5" and 5 differ."""
-    return brief(json.dumps(value, ensure_ascii=False))
+    return brief(jsonio.dumps(value).decode())

@@ -33,7 +33,9 @@ class McpSource(forms.Form):
     url = forms.CharField(
         label="URL", validators=[validate_http_url], help_text="The server's Streamable HTTP address."
     )
-    prefix = forms.CharField(help_text="Tools are named prefix.operation. Use it again later to take up changes.")
+    name = forms.CharField(
+        label="Prefix", help_text="Tools are named prefix.operation. Use it again later to take up changes."
+    )
     tenant = forms.ModelChoiceField(Tenant.objects.all(), required=False, empty_label="All tenants")
     credential = forms.CharField(required=False, help_text="The name of the credential that calls carry.")
 
@@ -87,7 +89,7 @@ def name_source(request: HttpRequest, source: type[McpSource]) -> HttpResponse:
     form = source(request.POST or None, request.FILES or None, initial=request.GET.dict())
     if form.is_valid():
         try:
-            imports.check_prefix(form.cleaned_data["prefix"])
+            imports.check_prefix(form.cleaned_data["name"])
             body, tenant = form.read(), form.cleaned_data["tenant"]
             facts = {**form.cleaned_data, "tenant": tenant and tenant.pk, "id": secrets.token_hex(8)}
             stash.put(request, "import", facts, body)
@@ -104,15 +106,15 @@ def preview(request: HttpRequest, import_id: str) -> HttpResponse:
         messages.error(request, f"A preview lasts {stash.MINUTES} minutes, or until you begin another. Start again.")
         return redirect("admin:registry_tool_changelist")
     again = reverse("import-openapi" if body else "import-mcp")
-    given = {name: facts.get(name) or "" for name in ("url", "prefix", "tenant", "credential", "base_url")}
+    given = {name: facts.get(name) or "" for name in ("url", "name", "tenant", "credential", "base_url")}
     context: dict[str, Any] = {"again": f"{again}?{urlencode(given)}"}
     try:
         plan = _plan(request, facts, body, context)
         if request.method == "POST":
-            return _save(request, plan, facts["prefix"], context.get("fingerprint", ""))
+            return _save(request, plan, facts["name"], context.get("fingerprint", ""))
     except ReachError as error:
         context["problem"] = error.message
-    return _page(request, "import_preview", f"Import as {facts['prefix']}", **context)
+    return _page(request, "import_preview", f"Import as {facts['name']}", **context)
 
 
 def _plan(request: HttpRequest, facts: dict[str, Any], body: bytes, context: dict[str, Any]) -> imports.Plan:
@@ -123,14 +125,14 @@ def _plan(request: HttpRequest, facts: dict[str, Any], body: bytes, context: dic
         options = {name: facts[name] or None for name in ("base_url", "credential", "without")}
         plan = openapi.preview(
             description,
-            facts["prefix"],
+            facts["name"],
             tenant=tenant,
             selection=narrowing.selection(),
             progress=_reporter(request),
             **options,
         )
     else:
-        plan = mcp_upstream.import_tools(facts["url"], facts["prefix"], tenant, facts["credential"], dry_run=True)
+        plan = mcp_upstream.import_tools(facts["url"], facts["name"], tenant, facts["credential"], dry_run=True)
         offered = [
             (each.key, each.tool.description, each.tool.request_schema, each.tool.idempotent) for each in plan.changes
         ]

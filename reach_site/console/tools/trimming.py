@@ -54,7 +54,7 @@ def last_reply(request: HttpRequest, tool: Tool) -> Sample | None:
     if facts.get("tool") == tool.pk:
         return Sample(body, facts["content_type"])
     latest = Call.objects.filter(tool=tool).order_by("-pk").values_list("pk", "status")[:100]
-    if (call := Call.objects.filter(pk=next((pk for pk, status in latest if status == "ok"), None)).first()) is None:
+    if (call := Call.objects.filter(pk__in=[pk for pk, status in latest if status == "ok"]).last()) is None:
         return None
     if kept := runtime.run(replies.stored_reply(call.pk, owner=owner_of(call))):
         return Sample(kept, "application/json", call)
