@@ -3,16 +3,21 @@
 The web process runs it for a caller who waits, and a worker for a queued call.
 """
 
+import logging
+import traceback
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from gateway import admission, credentials, replies, reply_cache, slots, spending
+from gateway import admission, credentials, journal, replies, reply_cache, slots, spending
 from gateway.models import Call
-from gateway.outcomes import CallFailed, Status
+from gateway.outcomes import CallFailed, Status, outcome_unknown
 from gateway.sending import Sending
 from reach_core import backoff, outbound
+from reach_core.errors import STORE_DOWN, ReachError
 from registry import lookups
 from registry.models import Tenant, Tool
+
+logger = logging.getLogger(__name__)
 
 _ERROR_TOKENS = 500
 
@@ -35,7 +40,32 @@ class Execution:
     reply: outbound.Reply | None = None
 
     async def run(self) -> None:
-        """Fill in the call's result, or raise CallFailed."""
+        """Fill in the call's result, or raise CallFailed. Once the request has left, nothing else is raised."""
+        try:
+            await self._run()
+        except (CallFailed, journal.KeyTaken):
+            raise
+        except Exception as error:
+            if isinstance(error, (ReachError, *STORE_DOWN)) and not self.sent:
+                raise
+            trace = (self.auth or credentials.Auth()).redact(traceback.format_exc().encode(errors="replace"))
+            logger.error("Call %s failed in the gateway\n%s", self.call.pk, trace.decode())
+            if self.call.status != Status.OK:
+                raise self._own_failure() from None
+
+    def _own_failure(self) -> CallFailed:
+        """A bare 500 would leave the journal's row open, and invite the caller to repeat a write."""
+        why = "The gateway failed, and the cause is in its log."
+        if self.reply:
+            message = f"The request did reach the tool, which answered {self.reply.status}. {why}"
+            return CallFailed(Status.UPSTREAM_ERROR, message, code="internal_error")
+        if not self.sent:
+            return CallFailed(Status.UNAVAILABLE, f"{why} Nothing was sent.", code="internal_error")
+        return (
+            outcome_unknown(why) if self.call.write else CallFailed(Status.UPSTREAM_ERROR, why, code="internal_error")
+        )
+
+    async def _run(self) -> None:
         call, tool = self.call, self.tool
         key = await reply_cache.key_of(tool, call) if tool.cache_seconds and tool.is_idempotent else None
         kept = await reply_cache.find(key) if key else None
@@ -109,9 +139,12 @@ class Execution:
         budget = min(_ERROR_TOKENS, self.max_tokens or _ERROR_TOKENS)
         reason = await replies.present_error(self.tool, reply.body, content_type, max_tokens=budget)
         self.call.tokens = self.call.tokens_before = reason.tokens
+        # A proxy gives these two when the answer was lost behind it.
+        doubt = " The request may have taken effect: check before you repeat it."
+        doubt = doubt if self.call.write and reply.status in (502, 504) else ""
         return CallFailed(
             Status.UPSTREAM_ERROR,
-            f"The tool answered {reply.status}: {reason.summary}",
+            f"The tool answered {reply.status}: {reason.summary}{doubt}",
             details={"status": reply.status, "body": reason.data},
             retry_after=backoff.retry_after(reply.headers.get("Retry-After")),
         )

@@ -1,6 +1,7 @@
 """Getting one reply from a tool's upstream: the credential, the deadline, redirects and retries."""
 
 import asyncio
+import contextlib
 import time
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from yarl import URL
 from gateway import credentials, mcp_upstream
 from gateway.models import Call
 from gateway.outcomes import CallFailed, Status, outcome_unknown
+from gateway.replies.decoding import media_type
 from reach_core import backoff, outbound, tracing
 from registry.models import Tool
 
@@ -49,8 +51,18 @@ class Sending:
                 self.auth = await credentials.resolve(self.call.tenant_id, self.tool.credential, seconds=left)
         if isinstance(outcome, outbound.OutboundError):
             raise self._failure(outcome)
-        outcome.body = self.auth.redact(outcome.body)
+        outcome.body = self._redacted(outcome)
         return outcome
+
+    def _redacted(self, reply: outbound.Reply) -> bytes:
+        body = self.auth.redact(reply.body)
+        charset = media_type(reply.headers.get("Content-Type", ""))[1]
+        if charset != "utf-8" and self.tool.credential:  # In another charset, a secret may be other bytes.
+            with contextlib.suppress(LookupError, ValueError):
+                text = body.decode(charset, "replace").encode(errors="replace")
+                if (clean := self.auth.redact(text)) != text:
+                    return clean.decode().encode(charset, "replace")
+        return body
 
     async def _try(self, seconds: float) -> outbound.Reply | outbound.OutboundError:
         started = time.monotonic()
@@ -62,6 +74,9 @@ class Sending:
             outcome = error
             self.sent |= error.sent
             self.failed = not isinstance(error, outbound.ReplyTooLarge)
+        except Exception as error:
+            self.sent |= not isinstance(error, credentials.CredentialError)  # Nobody knows how far it got.
+            raise
         self.tries += 1
         self.errors += self.failed
         self.slowest_ms = max(self.slowest_ms, (time.monotonic() - started) * 1000)

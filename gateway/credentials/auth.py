@@ -48,7 +48,8 @@ class SecretAuth(Auth):
             path, _, query = request.url.partition("#")[0].partition("?")
             pairs = query.split("&") if query else []
             kept = [pair for pair in pairs if unquote_plus(pair.partition("=")[0]).lower() != name]
-            replaces = len(kept) < len(pairs)
+            # A redirect's target often repeats the query, and the secret with it.
+            replaces = any(unquote_plus(pair.partition("=")[2]) != self._value for pair in {*pairs} - {*kept})
             kept.append(f"{quote(self._name, safe='')}={quote(self._value, safe='')}")
             url, headers = f"{path}?{'&'.join(kept)}", dict(request.headers)
         else:

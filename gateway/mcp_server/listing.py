@@ -34,7 +34,8 @@ class CallByName(Shape):
     """Call a tool that reach_search found."""
 
     name: str
-    arguments: dict[str, Any] = {}
+    # Of any type here, so that JSON inside a string is repaired as in any other call.
+    arguments: Annotated[Any, msgspec.Meta(extra_json_schema={"type": "object"})] = {}
     select: Select = ""
 
 

@@ -16,7 +16,6 @@ from gateway.mcp_server.envelope import (
     RpcError,
 )
 from gateway.mcp_server.names import CALL, MORE, SEARCH, names
-from gateway.models import Call
 from gateway.outcomes import CallReply, Status
 from gateway.pipeline import CallRequest, Pipeline
 from reach_core import shapes
@@ -78,13 +77,13 @@ async def _call(message: Message, caller: Caller, request: Request) -> dict[str,
         raise RpcError(INVALID_PARAMS, "`name` must be a tool's name.")
     try:
         if name == MORE:
-            return results.of_call(await _more(caller, shapes.convert(given, listing.More, strict=False)))
+            return results.of_call(await _more(caller, _read(given, listing.More)))
         if name == SEARCH:
-            wanted = shapes.convert(given, listing.Search, strict=False)
+            wanted = _read(given, listing.Search)
             found = await search.find(caller.tenant.pk, caller.agent, wanted.query, wanted.limit)
             return {"content": [results.text(await _described(found, caller))], "isError": False}
         if indirect := name == CALL:
-            inner = shapes.convert(given, listing.CallByName)
+            inner = _read(given, listing.CallByName)
             name, given, select = inner.name, inner.arguments, inner.select
         real = (await names()).real(caller.tenant.pk, name) or name
         if message.stateless and not indirect:
@@ -102,9 +101,16 @@ async def _call(message: Message, caller: Caller, request: Request) -> dict[str,
     return results.of_call(reply)
 
 
+def _read(given: Any, shape: type[shapes.T]) -> shapes.T:
+    """A built-in tool's arguments. Models write null for those that they leave out, and quote numbers."""
+    if isinstance(given, dict):
+        given = {name: value for name, value in given.items() if value is not None}
+    return shapes.convert(given, shape, strict=False)
+
+
 async def _more(caller: Caller, wanted: listing.More) -> CallReply:
     call = await history.find(wanted.call_id, history.visible_to(caller), _WAIT_FOR_PENDING)
-    if call.status in Call.OPEN or (call.status == Status.OK and not (call.trimmed or call.select)):
+    if call.status != Status.OK or not (call.trimmed or call.select or wanted.select or wanted.offset):
         return CallReply.of(call)
     return await reading.more(caller, call.pk, select=wanted.select or None, offset=wanted.offset)
 

@@ -24,6 +24,8 @@ def of_call(reply: CallReply) -> dict[str, Any]:
         content = [text(f"{reply.status}: {reply.error.message}")]
         if isinstance(reply.error.details, dict):
             notes = {key: value for key, value in reply.error.details.items() if key != "status" and value}
+            if "body" in notes and jsonio.dumps(notes["body"]).decode() in reply.error.message:
+                del notes["body"]
     elif reply.status == Status.OK:
         content = _blocks(reply.data)
     else:

@@ -35,15 +35,25 @@ def _content(status: int, result: dict[str, Any]) -> outbound.Reply:
     # Servers wrap a plain string as {"result": ...}. An error's reason is in its text.
     if texts and (status != 200 or structured == {"result": texts[0]}):
         structured = None
-    if len(texts) < len(blocks):
-        extra = {} if structured is None else {"structured": structured}
-        return _json(status, blocks[0] if len(blocks) == 1 and not extra else {"content": blocks, **extra})
-    if structured is not None:
-        return _json(status, structured)
-    if texts and all(map(_is_document, texts)):
-        body = texts[0] if len(texts) == 1 else f"[{','.join(texts)}]"
-        return outbound.Reply(status, _JSON, body.encode())
-    return _text(status, "\n\n".join(texts))
+    if len(texts) == len(blocks):
+        if structured is not None:
+            return _json(status, structured)
+        documents = list(map(_is_document, texts))
+        if not any(documents):
+            return _text(status, "\n\n".join(texts))
+        if all(documents):
+            body = texts[0] if len(texts) == 1 else f"[{','.join(texts)}]"
+            return outbound.Reply(status, _JSON, body.encode())
+    # JSON is kept as JSON, where the tool's `keep` and `drop` reach it.
+    blocks = [
+        {"type": "json", "json": jsonio.loads(block["text"])}
+        if block["type"] == "text" and _is_document(block["text"])
+        else block
+        for block in blocks
+    ]
+    if structured is not None and (own := {"type": "json", "json": structured}) not in blocks:
+        blocks.append(own)
+    return _json(status, blocks[0] if len(blocks) == 1 else {"content": blocks})
 
 
 def _block(block: dict[str, Any]) -> dict[str, Any]:

@@ -79,26 +79,37 @@ def _key(owner: str, call_id: UUID) -> str:
 
 
 async def read_more(
-    call_id: UUID, *, owner: str, select: str | None = None, offset: int | None = 0, max_tokens: int | None = None
+    call_id: UUID,
+    *,
+    owner: str,
+    select: str | None = None,
+    offset: int | None = 0,
+    max_tokens: int | None = None,
+    whole: tuple[Kept, bytes] | None = None,
 ) -> Presented:
-    """Whole records from `offset`. A `select` replaces the call's own, and sees the whole reply."""
+    """Whole records from `offset`. A `select` replaces the call's own, and sees the whole reply.
+
+    A reply that was not trimmed is not in the store, and is passed as `whole`.
+    """
     if offset and offset < 0:
         raise InvalidRequest("`offset` cannot be negative.")
     if select:
         check_select(select)
-    if (found := await store.get(_key(owner, call_id))) is None:
-        raise NotFound(
-            f"No more of this call's reply is kept. Only trimmed replies are, for up to {KEEP_SECONDS // 60} minutes.",
-            code="reply_expired",
-        )
-    head, _, text = found.partition(b"\n")
-    kept = msgspec.json.decode(head, type=Kept)
+    kept, text = whole or await _stored(call_id, owner)
     shown = await _aside(functools.partial(shape_page, kept, text, select, offset, max_tokens), len(text))
     if shown.trimmed:
         if (select := select or kept.select) and "too_large" in shown.trimmed:
             shown.trimmed["too_large"] = f"{select} | {shown.trimmed['too_large']}"
         _explain(shown.trimmed, call_id)
     return shown
+
+
+async def _stored(call_id: UUID, owner: str) -> tuple[Kept, bytes]:
+    if (found := await store.get(_key(owner, call_id))) is None:
+        message = f"The rest of this call's reply is gone: it is kept for up to {KEEP_SECONDS // 60} minutes."
+        raise NotFound(message, code="reply_expired")
+    head, _, text = found.partition(b"\n")
+    return msgspec.json.decode(head, type=Kept), text
 
 
 async def stored_reply(call_id: UUID, *, owner: str) -> bytes | None:

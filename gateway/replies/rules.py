@@ -64,3 +64,25 @@ def drop(value: Any, paths: Paths) -> Any:
         for key, child in value.items()
         if (step := paths.step(key)) is not True
     }
+
+
+def apply(value: Any, kept: Paths | None, dropped: Paths | None) -> Any:
+    value = keep(value, kept) if kept else value
+    return drop(value, dropped) if dropped else value
+
+
+def apply_to_blocks(value: Any, kept: Paths | None, dropped: Paths | None) -> Any:
+    """An MCP tool may put a caption or a picture beside its JSON. The paths mean the same as when it does not."""
+    blocks = value.get("content") if type(value) is dict and len(value) == 1 else None
+    if type(blocks) is not list or not any(map(_is_json_block, blocks)):
+        return apply(value, kept, dropped)
+    blocks = [
+        {**block, "json": apply(block["json"], kept, dropped)} if _is_json_block(block) else block
+        for block in blocks
+        if not kept or _is_json_block(block)
+    ]
+    return apply({"content": blocks}, None, dropped)
+
+
+def _is_json_block(block: Any) -> bool:
+    return type(block) is dict and block.keys() == {"type", "json"} and block["type"] == "json"

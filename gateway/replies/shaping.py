@@ -95,10 +95,9 @@ def _shape(
     tokens = tokens_before = measure(text, limits.max_tokens) if data is not None else 0
     if keep or drop:
         whole = data
-        data = rules.keep(data, keep) if keep else data
+        data = (rules.apply_to_blocks if tool.kind == "mcp" else rules.apply)(data, keep, drop)
         if keep and whole and type(data) in (dict, list) and not any(data):
             warnings.append("The tool's `keep` rule matches no field of this reply.")
-        data = rules.drop(data, drop) if drop else data
         tokens = measure(text := jsonio.dumps(data), limits.max_tokens)
 
     stored = text

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+from decimal import Decimal
 from typing import Any
 
 from reach_core import jsonio
@@ -77,7 +78,7 @@ def _fits(value: Any, depth: int) -> bool:
             return value.isascii() or value.encode(errors="replace").decode() == value
         case int():
             return abs(value) <= _EXACT
-    return True
+    return not isinstance(value, Decimal)
 
 
 def _whole_numbers(value: Any) -> Any:

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -20,6 +22,7 @@ for _ in range(100):
 @given(values)
 @example({"id": 2**63 + 1})
 @example("half \ud83d")
+@example({"rate": Decimal("0.12345678901234567890123")})
 @example(deep)
 @example({"parts": [{"text": "see"}, {"raw": "AAEC", "mediaType": "image/png"}]})
 @example({"parts": [{"text": "a bolt"}]})
