@@ -192,7 +192,7 @@ class Ledger:
         self.set_timer(task, timer)
 
     def _end_attempt(self, task: Task, outcome: str, error: Problem | None, stopped: bool) -> None:
-        attempt = sql.build(
+        attempt = rows.build(
             Attempt,
             task_id=task.id,
             number=task.attempt,
@@ -213,7 +213,7 @@ class Ledger:
     def _record(self, task: Task, kind: str, data: Any) -> None:
         task.last_seq += 1
         self._changed[task.id] = task
-        event = sql.build(Event, task_id=task.id, seq=task.last_seq, type=kind, data=data, created_at=self.now)
+        event = rows.build(Event, task_id=task.id, seq=task.last_seq, type=kind, data=data, created_at=self.now)
         event._state.fields_cache = {"task": task}
         self._events.append(event)
 

@@ -51,19 +51,6 @@ def fetch(statement: str, params: Sequence[Any] = ()) -> list[Any]:
         return cursor.fetchall()
 
 
-def build(model: type[M], **values: Any) -> M:
-    """A new model object, in a tenth of the time that `__init__` takes. Callable defaults must be given."""
-    item = model.__new__(model)
-    item.__dict__ = {**_defaults(model), **values, "_state": ModelState()}
-    return item
-
-
-@functools.cache
-def _defaults(model: type[models.Model]) -> dict[str, Any]:
-    fixed = [field for field in model._meta.concrete_fields if not (field.has_default() and callable(field.default))]
-    return {field.attname: field.get_default() for field in fixed}
-
-
 def select(
     model: type[M], where: str, params: Sequence[Any] = (), *, without: tuple[str, ...] = (), lock: bool = False
 ) -> list[M]:

@@ -17,7 +17,7 @@ from dispatch.ledger import Ledger
 from dispatch.models import Task
 from dispatch.routing.plans import agents_of, plan_for
 from dispatch.signals import callback_checks
-from reach_core import jsonio, tracing
+from reach_core import jsonio, rows, tracing
 from reach_core.errors import InvalidRequest, ReachError, TooManyRequests, Unprocessable
 from reach_core.ids import new_id
 from reach_core.shapes import Label, Shape, did_you_mean
@@ -172,7 +172,7 @@ def _draft(ledger: Ledger, submission: Submission, parent: Task | None, key: str
     if not _has_agent(submission):
         raise _no_agent(submission)
     request = submission.request
-    task = sql.build(
+    task = rows.build(
         Task,
         id=new_id(),
         tenant_id=submission.tenant.pk,

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from collections import Counter
 from datetime import timedelta
 from uuid import UUID
@@ -17,6 +18,8 @@ from reach_core.batching import WriteBehind
 from reach_core.errors import NotFound
 from reach_core.ids import first_id_at
 
+_LONGEST_CALL = timedelta(minutes=31)
+_MAX_ARGUMENT_BYTES = 64_000
 _MAX_REFUSED_VALUES = 200  # For each tool.
 
 
@@ -26,10 +29,16 @@ def _insert(calls: list[Call]) -> None:
 
 
 _log = WriteBehind(_insert)
-log = _log.post
 flush = _log.flush
 # Counts a call whose row the journal has already written.
 count = WriteBehind(stats.add).post
+
+
+def log(call: Call) -> None:
+    """Record a call that the journal has no row for. Of very long arguments, the start is kept."""
+    if len(text := jsonio.dumps(call.arguments)) > _MAX_ARGUMENT_BYTES:
+        call.arguments, call.prepared = f"{text[:2000].decode(errors='ignore')}…", None
+    _log.post(call)
 
 
 def _count_refused(refused: list[tuple[int, str, str]]) -> None:
@@ -66,11 +75,12 @@ async def find(call_id: UUID, visible: Q | None = None, wait: float = 0) -> Call
     """The call, once it has ended or `wait` seconds have passed."""
     await flush()
     read = Call.objects.filter(visible or Q(), pk=call_id).first
+    patience = time.monotonic() + 1
     with hints.Watch(f"call:{call_id}", seconds=wait, every=2) as looks:
         async for _ in looks:
             call = await db.run(read)
             # Another process may be about to write its row.
-            while call is None and _is_new(call_id):
+            while call is None and _is_recent(call_id) and time.monotonic() < patience:
                 await asyncio.sleep(0.1)
                 call = await db.run(read)
             if call is None or call.status not in Call.OPEN:
@@ -80,6 +90,6 @@ async def find(call_id: UUID, visible: Q | None = None, wait: float = 0) -> Call
     return call
 
 
-def _is_new(call_id: UUID) -> bool:
-    now, second = timezone.now(), timedelta(seconds=1)
-    return first_id_at(now - second) <= call_id <= first_id_at(now + second)
+def _is_recent(call_id: UUID) -> bool:
+    now = timezone.now()
+    return first_id_at(now - _LONGEST_CALL) <= call_id <= first_id_at(now + timedelta(minutes=1))

@@ -13,14 +13,15 @@ from dispatch import budgets
 from dispatch.callers import Caller
 from dispatch.leases import Lease
 from dispatch.models import Task
-from gateway import arguments, history, jobs, journal, replies, requests
+from gateway import arguments, history, jobs, journal, preparing, replies
 from gateway.execution import Execution
 from gateway.models import Call
 from gateway.outcomes import CallFailed, CallReply, Status, budget_exceeded
 from gateway.permission import permitted
-from reach_core import db, outbound, tracing
+from reach_core import db, outbound, rows, tracing
 from reach_core.errors import STORE_DOWN, ReachError
 from reach_core.hot import Request
+from reach_core.ids import new_id
 from registry.models import Agent, Tenant, Tool
 
 logger = logging.getLogger(__name__)
@@ -62,7 +63,13 @@ class Pipeline:
         self.execution: Execution | None = None
         self._begun = False
         self._started = time.monotonic()
-        self.call = Call(
+        self.call = rows.build(
+            Call,
+            id=new_id(),
+            created_at=timezone.now(),
+            repairs=[],
+            warnings=[],
+            summary="",
             tenant_id=asked.tenant.pk,
             tool_name=repr(asked.tool_name[:200])[1:-1][:200],  # Storable, whatever was asked for.
             agent_id=agent.pk if agent else None,
@@ -103,7 +110,7 @@ class Pipeline:
         asked, call = self.asked, self.call
         tool = await permitted(asked.tenant, asked.agent, asked.tool_name)
         call.tool_id, call.tool_name, call.write = tool.pk, tool.name, not tool.is_idempotent
-        request = self._prepare(tool)
+        request = await self._prepare(tool)
         queued = asked.background or tool.requires_approval
         kept = queued or call.write or bool(call.idempotency_key)
         if kept:
@@ -128,17 +135,19 @@ class Pipeline:
             raise CallFailed(Status.UNAVAILABLE, message, retry_after=1) from None
         return None
 
-    def _prepare(self, tool: Tool) -> outbound.Request | None:
+    async def _prepare(self, tool: Tool) -> outbound.Request | None:
         asked, call = self.asked, self.call
         user_id = asked.task.user_id if asked.task else asked.user_id
         try:
-            prepared = arguments.prepare(tool, asked.arguments, tenant=asked.tenant.name, user_id=user_id)
+            prepared, request = await preparing.prepare(
+                tool, asked.arguments, tenant=asked.tenant.name, user_id=user_id
+            )
             call.repairs = prepared.repairs
             if prepared.repairs or tool.fixed:
                 call.prepared = prepared.arguments
-            return requests.build(tool, prepared.arguments) if tool.kind == Tool.Kind.HTTP else None
+            return request
         except arguments.InvalidArguments as error:
-            call.repairs = call.repairs or error.repairs
+            call.repairs = error.repairs
             for argument, value in error.refused_values:
                 history.count_refused((tool.pk, argument, value))
             raise CallFailed(Status.INVALID_ARGUMENTS, error.message, details=error.details) from None

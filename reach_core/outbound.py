@@ -22,7 +22,7 @@ from reach_core import addresses, runtime
 
 MAX_REPLY_BYTES = 10_000_000
 _CONNECTIONS_PER_DESTINATION = 2000
-_LARGE_BYTES, _UNFINISHED_BYTES = 250_000, 40_000_000
+_LARGE_BYTES, _UNFINISHED_BYTES, _TURN_SECONDS = 250_000, 40_000_000, 0.3
 _IDLE_SECONDS = 4  # Under the 5 s after which common servers close an idle connection.
 
 
@@ -171,7 +171,7 @@ async def read(response: aiohttp.ClientResponse, max_bytes: int = MAX_REPLY_BYTE
     Once this process holds many unfinished replies, the large ones are read one at a time.
     """
     global _unfinished_bytes
-    chunks, size, has_turn = [], 0, False
+    chunks, size, end_turn = [], 0, None
     try:
         while chunk := await response.content.readany():
             chunks.append(chunk)
@@ -179,14 +179,24 @@ async def read(response: aiohttp.ClientResponse, max_bytes: int = MAX_REPLY_BYTE
             _unfinished_bytes += len(chunk)
             if max(size, response.content_length or 0) > max_bytes:
                 raise ReplyTooLarge(f"The reply is larger than the limit of {max_bytes:,} bytes.", sent=True)
-            if size > _LARGE_BYTES and _unfinished_bytes > _UNFINISHED_BYTES and not has_turn:
-                has_turn = await _large_reply_turn.acquire()
+            if size > _LARGE_BYTES and _unfinished_bytes > _UNFINISHED_BYTES and (not end_turn or end_turn.done()):
+                end_turn = await _take_turn()
         return b"".join(chunks)
     finally:
         chunks.clear()  # An error's traceback would keep them.
         _unfinished_bytes -= size
-        if has_turn:
-            _large_reply_turn.release()
+        if end_turn:
+            end_turn.cancel()
+
+
+async def _take_turn() -> asyncio.Future[None]:
+    """The turn ends when the future is cancelled, or soon anyway, so that a stalled reply holds up no other."""
+    await _large_reply_turn.acquire()
+    loop = asyncio.get_running_loop()
+    turn: asyncio.Future[None] = loop.create_future()
+    turn.add_done_callback(lambda _: _large_reply_turn.release())
+    loop.call_later(_TURN_SECONDS, turn.cancel)
+    return turn
 
 
 async def send(request: Request, *, seconds: float, max_bytes: int = MAX_REPLY_BYTES, guarded: bool = False) -> Reply:

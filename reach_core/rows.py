@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db.models.base import ModelState
 
 from reach_core import jsonio
 from reach_core.fields import JSONText
@@ -18,6 +19,19 @@ from reach_core.fields import JSONText
 M = TypeVar("M", bound=models.Model)
 
 _AS_THEY_ARE = (models.CharField, models.IntegerField, models.BooleanField, models.FloatField)
+
+
+def build(model: type[M], **values: Any) -> M:
+    """A new model object, in a tenth of the time that `__init__` takes. Callable defaults must be given."""
+    item = model.__new__(model)
+    item.__dict__ = {**_defaults(model), **values, "_state": ModelState()}
+    return item
+
+
+@functools.cache
+def _defaults(model: type[models.Model]) -> dict[str, Any]:
+    fixed = [field for field in model._meta.concrete_fields if not (field.has_default() and callable(field.default))]
+    return {field.attname: field.get_default() for field in fixed}
 
 
 def insert(objects: Sequence[models.Model], *, ignore_conflicts: bool = False) -> None:
