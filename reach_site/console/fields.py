@@ -29,6 +29,12 @@ class JSONBox(forms.JSONField):
             raise ValidationError(f"This nests more than {settings.REACH_MAX_JSON_DEPTH} levels.")
         return parsed
 
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        try:
+            return jsonio.dumps(initial) != jsonio.dumps(self.to_python(data))
+        except ValidationError:
+            return True
+
     def bound_data(self, data: Any, initial: Any) -> Any:
         return InvalidJSONInput(data or "")  # Shown again exactly as it was typed.
 

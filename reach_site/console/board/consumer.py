@@ -38,6 +38,7 @@ class BoardConsumer(AsyncWebsocketConsumer):
     channel_layer_alias = "none"  # Hints reach it through this process's one subscription.
     _pushing: asyncio.Task[None] | None = None
     _next_look = 0.0
+    _admitted = False
 
     async def connect(self) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in self.scope["headers"]}
@@ -49,10 +50,12 @@ class BoardConsumer(AsyncWebsocketConsumer):
         self._session_key = parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME, "")
         await self.accept()
         self._checked_at = float("-inf")
-        await self._still_allowed()
+        self._admitted = await self._still_allowed()
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         """Each message says what to show from now on."""
+        if not self._admitted:
+            return
         try:
             view = shapes.convert(jsonio.loads(text_data or ""), snapshots.View)
         except (ValueError, InvalidRequest):
@@ -81,7 +84,8 @@ class BoardConsumer(AsyncWebsocketConsumer):
             async for _ in looks:
                 await asyncio.sleep(self._next_look - time.monotonic())
                 started = time.monotonic()
-                with contextlib.suppress(*STORE_DOWN):  # The viewer hears nothing, and so shows that it is stale.
+                # Without a store the viewer hears nothing, and so shows that it is stale. OSError means it has left.
+                with contextlib.suppress(*STORE_DOWN, OSError):
                     if not await self._still_allowed():
                         return
                     snapshot = await db.run(snapshots.take, view)
