@@ -26,5 +26,6 @@ urlpatterns = [
     path("api/schema", SpectacularJSONAPIView.as_view(), name="schema"),
     path("api/docs", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
     re_path(r"^(?:api/|mcp/?$)", no_such_route),
+    path("portal/", include("reach_site.portal.urls")),
     path("", include("reach_site.console.urls")),
 ]

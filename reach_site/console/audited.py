@@ -7,11 +7,23 @@ from django.http import HttpRequest, HttpResponse
 
 from notify.models import Bot, Endpoint
 from registry import audit
-from registry.models import Agent, Change, Credential, Key, Route, RouteTarget, Tenant, Tool, ToolLimit
+from registry.models import (
+    Agent,
+    Change,
+    Credential,
+    Invitation,
+    Key,
+    Member,
+    Route,
+    RouteTarget,
+    Tenant,
+    Tool,
+    ToolLimit,
+)
 
 
 def watch_all() -> None:
-    for model in (Tenant, Agent, Credential, ToolLimit, Route, RouteTarget, Bot):
+    for model in (Tenant, Agent, Credential, ToolLimit, Route, RouteTarget, Bot, Invitation, Member):
         audit.watch(model)
     audit.watch(Tool, restorable=True)
     audit.watch(Endpoint, also=["hidden_url"])

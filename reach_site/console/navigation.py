@@ -26,6 +26,8 @@ _GROUPS: dict[str, list[tuple[str, str, str, str | None]]] = {
     ],
     "Access": [
         ("Tenants", "apartment", "/admin/registry/tenant/", None),
+        ("Members", "badge", "/admin/registry/member/", None),
+        ("Invitations", "mail", "/admin/registry/invitation/", None),
         ("Keys", "key", "/admin/registry/key/", None),
         ("Credentials", "lock", "/admin/registry/credential/", None),
         ("Users", "group", "/admin/auth/user/", "auth.view_user"),

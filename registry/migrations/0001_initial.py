@@ -1,17 +1,21 @@
 import django.core.validators
 import django.db.models.deletion
 import django.utils.timezone
+from django.conf import settings
 from django.db import migrations, models
 
 import reach_core.fields
 import registry.models.base
+import registry.models.members
 import registry.tool_rules
 
 
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = []
+    dependencies = [
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
 
     operations = [
         migrations.CreateModel(
@@ -358,6 +362,27 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Member",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="memberships",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="members", to="registry.tenant"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Key",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -385,6 +410,22 @@ class Migration(migrations.Migration):
                         blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, to="registry.tenant"
                     ),
                 ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Invitation",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "note",
+                    models.CharField(blank=True, help_text="Whom it is for. Only operators see this.", max_length=200),
+                ),
+                ("digest", models.CharField(editable=False, max_length=64, unique=True)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("expires_at", models.DateTimeField(default=registry.models.members.in_a_week)),
+                ("accepted_at", models.DateTimeField(editable=False, null=True)),
+                ("accepted_by", models.CharField(blank=True, editable=False, max_length=150)),
+                ("tenant", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="registry.tenant")),
             ],
         ),
         migrations.CreateModel(
@@ -800,6 +841,10 @@ class Migration(migrations.Migration):
                 name="route_shared_name",
                 violation_error_message="A shared one with this name already exists.",
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="member",
+            constraint=models.UniqueConstraint(fields=("tenant", "user"), name="member_once"),
         ),
         migrations.AddConstraint(
             model_name="key",

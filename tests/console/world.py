@@ -2,6 +2,7 @@
 
 import itertools
 
+from django.contrib.auth.models import User
 from django.urls import reverse
 
 from dispatch import actions, claiming, leases, reporting, steps
@@ -17,8 +18,8 @@ from notify.models import Bot, Delivery, DeliveryAttempt
 from reach_core import runtime
 from reach_site.console.site import site
 from reach_site.console.templatetags.console import admin_url
-from registry import keys
-from registry.models import Agent, Credential, Key, Route, Tenant, Tool, ToolLimit
+from registry import invitations, keys
+from registry.models import Agent, Credential, Invitation, Key, Route, Tenant, Tool, ToolLimit
 
 SCHEMA = {
     "type": "object",
@@ -71,6 +72,8 @@ class World:
         route.targets.create(agent=agent, weight=3)
         credential = Credential.objects.create(name=f"key{n}", tenant=tenant, type="basic", username=text, secret="x9")
         keys.issue(key := Key(tenant=tenant, name=text))
+        token = invitations.issue(invitation := Invitation(tenant=tenant, note=text))
+        member = invitations.accept(token, User(username=f"member{n}"))
         bot = Bot.objects.create(name=f"bot{n}", tenant=tenant, type="slack", app_id=text, skills=[text])
         endpoint = notify.create_endpoint(tenant, name=f"hook{n}", url=f"{self.upstream.url}/hook")
         tool = self.tool(f"search{n}", {text: text}, request_schema=SCHEMA, cost=2, headers={"X-Note": "a"})
@@ -102,7 +105,7 @@ class World:
         return [
             *fixed_pages(),
             *(admin_url(row, page) for row in configured for page in ("show", "change", "history")),
-            *(admin_url(row) for row in [Task(pk=held.id), *calls, delivery, server]),
+            *(admin_url(row) for row in [Task(pk=held.id), *calls, delivery, server, invitation, member]),
             *(admin_url(tool, page) for page in ("try_it", "trim", "delete")),
             reverse("find", query={"q": text}),
             "/admin/gateway/call/?status=failed",
@@ -124,6 +127,6 @@ def fixed_pages():
         *(
             reverse(f"admin:{meta.app_label}_{meta.model_name}_add")
             for meta, admin in models
-            if hasattr(admin, "sections")
+            if hasattr(admin, "sections") and meta.model_name != "member"
         ),
     ]

@@ -1,0 +1,1 @@
+"""The pages on which a tenant's members look after their own tenant."""
