@@ -45,6 +45,10 @@ class Execution:
             await self._run()
         except (CallFailed, journal.KeyTaken):
             raise
+        except credentials.CredentialError as error:
+            raise CallFailed(
+                Status.UNAVAILABLE, error.message, code=error.code, retry_after=error.retry_after
+            ) from None
         except Exception as error:
             if isinstance(error, (ReachError, *STORE_DOWN)) and not self.sent:
                 raise
@@ -78,10 +82,6 @@ class Execution:
                 raise
             warning = f"This reply is stale: the tool is failing, so it is one cached {kept.age:.0f} s ago."
             return await self._present(kept.body, kept.content_type, warning)
-        except credentials.CredentialError as error:
-            raise CallFailed(
-                Status.UNAVAILABLE, error.message, code=error.code, retry_after=error.retry_after
-            ) from None
         call.upstream_status = reply.status
         content_type = reply.headers.get("Content-Type", "")
         if not 200 <= reply.status < 300:

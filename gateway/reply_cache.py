@@ -7,9 +7,10 @@ import time
 import msgspec
 from redis import RedisError
 
+from gateway import credentials
 from gateway.models import Call
 from gateway.replies import store
-from reach_core import jsonio
+from reach_core import jsonio, outbound
 from registry import lookups
 from registry.models import Tool
 from registry.models.tools import per_instance
@@ -36,7 +37,11 @@ async def key_of(tool: Tool, call: Call) -> str:
     """It changes with the tool and with the credential, which may now be another account's."""
     credential = await lookups.credential(call.tenant_id, tool.credential) if tool.credential else None
     account = credential and [field.value_to_string(credential) for field in credential._meta.concrete_fields]
-    parts = jsonio.dumps((_definition(tool), account, call.final_arguments), sort_keys=True)
+    token = None
+    if credential and credential.connects_per_tenant:  # The tenant can change accounts and leave the row as it is.
+        auth = await credentials.resolve(call.tenant_id, tool.credential, seconds=tool.timeout_ms / 1000)
+        token = auth.apply(outbound.Request("GET", "")).headers
+    parts = jsonio.dumps((_definition(tool), account, token, call.final_arguments), sort_keys=True)
     return f"reach:cache:{call.tenant_id}:{hashlib.sha256(parts).hexdigest()}"
 
 

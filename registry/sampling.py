@@ -14,12 +14,14 @@ Path = tuple[str, ...]
 
 def is_large(value: Any) -> bool:
     size = len(jsonio.dumps(value))
-    if not 2 * MAX_VALUES < size <= MAX_BYTES:
-        return size > MAX_BYTES
+    return size > MAX_BYTES or (size > 2 * MAX_VALUES and has_many_values(value))
+
+
+def has_many_values(value: Any) -> bool:
     queue = [value]
     for node in queue:
         if isinstance(node, dict | list):
-            queue += node.values() if isinstance(node, dict) else node
+            queue += islice(node.values() if isinstance(node, dict) else node, MAX_VALUES)
         if len(queue) > MAX_VALUES:
             return True
     return False

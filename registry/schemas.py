@@ -153,11 +153,17 @@ class Validator:
             return iter(())
         part, cut = sampling.sample(value)
         altered = {path[:length] for path in cut for length in range(len(path) + 1)}
-        errors = []
-        for error in self._errors(part):
+
+        def holds_for_the_whole(error: jsonschema_rs.ValidationError) -> bool:
             path, kind = tuple(map(str, error.instance_path)), error.kind.name
             if path not in altered or kind in _INHERITED or (kind == "required" and path not in cut):
-                errors.append(error)
+                return True
+            forms = getattr(error.kind, "context", [])
+            return bool(forms) and all(any(map(holds_for_the_whole, form)) for form in forms)
+
+        errors = list(filter(holds_for_the_whole, self._errors(part)))
+        if not errors and not sampling.has_many_values(value):  # Long texts alone cannot make many errors.
+            errors = self._errors(value)
         if not errors:
             raise TooLargeToExplain
         return iter(errors)

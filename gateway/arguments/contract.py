@@ -128,10 +128,7 @@ class _Contract:
         try:
             return self._mend(given, fixed)
         except schemas.TooLargeToExplain:
-            limits = f"{sampling.MAX_VALUES:,} values or {sampling.MAX_BYTES:,} bytes"
-            reason = (
-                f"they do not fit the schema. Past {limits}, only their start is repaired and explained: send fewer"
-            )
+            reason = f"they break the schema, and past {sampling.MAX_VALUES:,} values only their start is explained"
             raise InvalidArguments([Problem((), "size", reason)]) from None
 
     def _mend(self, given: Any, fixed: dict[str, Any]) -> Prepared:

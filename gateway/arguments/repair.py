@@ -147,6 +147,8 @@ class Repairer:
 
     def _supply(self, path: Path, value: dict[str, Any], error: ValidationError) -> list[Edit]:
         name = error.kind.as_dict()["property"]
+        if name in value:  # The validator saw only the start of a large object.
+            return []
         holder = problems.holder(self._root, error)
         parts = [*schema_parts.facets(self._root, holder, certain=True), *self._certain(path)]
         declared = {key for part in parts for key in [*part.get("properties", ()), *part.get("required", ())]}

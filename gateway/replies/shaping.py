@@ -64,6 +64,7 @@ def shape(
     which describe a success and would hide the reason.
     """
     try:
+        _check_density(tool, body)
         return _shape(tool, body, content_type, select, max_tokens, error)
     except RecursionError:
         problem = BadReply(_TOO_DEEP)
@@ -75,6 +76,14 @@ def shape(
     shown = _shape(tool, readable, "text/plain", None, max_tokens, error)
     shown.warnings.append(problem.message)
     return shown
+
+
+def _check_density(tool: Tool, body: bytes) -> None:
+    """Decoded, `{}` is twenty-five times its size."""
+    most = max(tool.max_reply_bytes, 10_000_000) // 10
+    if len(body) > most and body.count(b"{") + body.count(b"[") > most:
+        message = f"The reply holds more than the limit of {most:,} objects and lists. Ask for less."
+        raise BadReply(message, code="reply_too_large")
 
 
 def _shape(

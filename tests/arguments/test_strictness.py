@@ -110,3 +110,10 @@ def test_only_small_valid_arguments_are_prepared_on_the_event_loop(monkeypatch):
     with pytest.raises(InvalidArguments) as caught:
         runtime.run(preparing.prepare(tool, {"n": "1", "s": "x" * 70_000}, tenant="acme", user_id=""))
     assert caught.value.repairs
+
+
+def test_refusal_of_large_arguments_names_the_cause():
+    optional = {"anyOf": [{"type": "array", "items": INTEGER}, {"type": "null"}]}
+    tool = tool_of({"a": optional, "s": {"pattern": "^[a-z]+$"}})
+    assert refusal(tool, {"a": ["x"] * 30_000}).details[0]["path"] == "a[0]"
+    assert "pattern" in refusal(tool, {"s": "x" * 1_100_000 + "!"}).message

@@ -8,6 +8,7 @@ from gateway.mcp_upstream import results
 from gateway.mcp_upstream.wire import Answer
 from gateway.models import Call
 from reach_core import outbound
+from registry import cache
 from registry.models import Credential, Tool
 from tests.gateway.calling import call
 
@@ -99,3 +100,18 @@ def test_rules_reach_json_in_a_mixed_mcp_result(result, trim):
     rest, images = replies.split_images(shown.data)
     assert "078-05" not in str(rest) and rest["content"].count({"type": "json", "json": {"name": "n"}}) == 1
     assert len(images) == result["content"].count(IMAGE)
+
+
+def test_reply_of_millions_of_empty_objects_is_refused_undecoded(api, caller, make_tool):
+    make_tool(b"[%s{}]" % (b"{}," * 1_000_000))
+    assert call(api(caller)).json()["error"]["code"] == "reply_too_large"
+
+
+def test_cached_reply_is_not_served_to_another_account(api, caller, tenant, make_tool, upstream):
+    urls = {"token_url": upstream.url, "authorize_url": upstream.url}
+    application = Credential.objects.create(name="c", type="oauth2_refresh_token", client_id="app", **urls)
+    make_tool({}, credential="c", cache_seconds=60)
+    for account in ("first-account", "second-account"):
+        application.grants.update_or_create(tenant=tenant, defaults={"access_token": account})
+        cache.changed(Credential)
+        assert [bool(call(api(caller)).json()["warnings"]) for _ in range(2)] == [False, True]

@@ -33,3 +33,8 @@ def test_imported_tools_work_through_both_doors_while_another_server_is_down(sho
 
     for result in asyncio.run(logos()):
         assert [(b.mime_type, b.data) for b in result.content if b.type == "image"] == [("image/png", "iVBORw==")]
+
+
+def test_the_command_imports_and_exits_quietly(shops, installation):
+    done = installation.run("import", "mcp", shops().url, "--name", "shop")
+    assert "created shop.order" in done.stdout and done.stderr == ""

@@ -259,3 +259,9 @@ def test_our_own_description_imports_and_can_be_called(server, api, tenant):
     task = call("POST /api/v1/tasks", skills="echo", input={"n": 1})
     [read] = [key for key in names if key.startswith("GET /api/v1/tasks/{") and key.endswith("}")]
     assert call(read, **{read.partition("{")[2][:-1]: task["id"]})["input"] == {"n": 1}
+
+
+def test_a_base_with_a_discriminator_takes_the_fields_of_its_subtypes(db):
+    pet = {"properties": {"kind": TEXT}, "discriminator": {"propertyName": "kind"}}
+    tool = only_tool(document({"/pets": {"post": body({"properties": {"pet": ref("Pet")}})}}, Pet=pet))
+    assert json.loads(send(tool, pet={"kind": "Cat", "lives": 9}).body) == {"pet": {"kind": "Cat", "lives": 9}}

@@ -8,7 +8,7 @@ from django.core.management.base import CommandParser
 
 from gateway import imports, openapi
 from gateway.arguments.problems import shown
-from reach_core import documents
+from reach_core import documents, runtime
 from reach_core.errors import InvalidRequest, NotFound
 from reach_site.management.base import DataCommand
 from reach_site.manifest.directory import Directory
@@ -34,6 +34,12 @@ class Command(DataCommand):
         api.add_argument("--method", action="append", default=[], help="only this method (repeatable)")
         api.add_argument("--operation", action="append", default=[], help="only this name, * allowed (repeatable)")
         api.add_argument("--without", action="append", metavar="PARAMETER", help="leave this one out (repeatable)")
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        try:
+            super().run_from_argv(argv)
+        finally:
+            runtime.run(runtime.close())
 
     def handle(self, *args: Any, kind: str, source: str, name: str, dry_run: bool, **options: Any) -> None:
         try:
