@@ -54,7 +54,7 @@ class TooLargeToExplain(ValueError):
 
 
 class _TimedPattern:
-    """Stands in for the `pattern` keyword."""
+    """Stands in for the `pattern` keyword. Like that one's, its error's `kind.value` is the pattern."""
 
     def __init__(self, parent_schema: dict[str, Any], value: Any, schema_path: list[str | int]) -> None:
         import regex
@@ -73,7 +73,7 @@ class _TimedPattern:
 
     def validate(self, instance: Any) -> None:
         if isinstance(instance, str) and not self._matches(instance):
-            raise ValueError(f"expected text that matches the pattern {self.pattern}")
+            raise ValueError(self.pattern)
 
     def _matches(self, text: str) -> bool:
         if self._linear and len(text) <= _TIMED_CHARS:
@@ -87,7 +87,7 @@ class _TimedPattern:
             return bool(self._linear and self._linear.is_valid(text))
         except TimeoutError:
             _allowance.seconds = 0
-            raise ValueError(f"checking the pattern {self.pattern} takes too long on this text") from None
+            raise ValueError(f"{self.pattern} (checking this text takes too long)") from None
         finally:
             _allowance.seconds -= time.thread_time() - started
 

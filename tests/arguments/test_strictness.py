@@ -117,3 +117,9 @@ def test_refusal_of_large_arguments_names_the_cause():
     tool = tool_of({"a": optional, "s": {"pattern": "^[a-z]+$"}})
     assert refusal(tool, {"a": ["x"] * 30_000}).details[0]["path"] == "a[0]"
     assert "pattern" in refusal(tool, {"s": "x" * 1_100_000 + "!"}).message
+
+
+@pytest.mark.parametrize("pattern", ["^b", "^(?=b)b"])
+def test_refusal_names_a_pattern_alike_on_both_engines(pattern):
+    (problem,) = refusal(tool_of({"a": {"pattern": pattern}}), {"a": "x"}).details
+    assert problem["message"] == f'expected text that matches the pattern {pattern}, got "x".'
