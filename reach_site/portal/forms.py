@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
-from dispatch.models import Task
+from dispatch.models import Event, Task
 from notify import actions, event_types
 from notify.models import Delivery, Endpoint
 from reach_core.errors import InvalidRequest
@@ -29,10 +29,13 @@ _URLS = {
     "feishu": ("https://open.feishu.cn/open-apis/bot/v2/hook/…", "A custom bot's URL. It is stored encrypted."),
     "dingtalk": ("https://oapi.dingtalk.com/robot/send?access_token=…", "A robot's URL. It is stored encrypted."),
 }
+_EVENTS = {"Results": event_types.RESULTS, "Along the way": event_types.INTERMEDIATE}
+_EVENTS["Notices"] = tuple(name for name in event_types.SUBSCRIBABLE if name not in Event.TYPES)
 
 
 def _secret(label: str, help_text: str = "", *, required: bool = False) -> forms.CharField:
-    widget = forms.PasswordInput({"autocomplete": "new-password"})
+    # A refused form keeps what was typed, or the next try would save no secret. A stored one is never its value.
+    widget = forms.PasswordInput({"autocomplete": "new-password"}, render_value=True)
     return forms.CharField(label=label, help_text=help_text, required=required, max_length=16_000, widget=widget)
 
 
@@ -60,8 +63,11 @@ class Filters(forms.Form):
         if not self.is_valid():
             return rows.none()
         for name, value in self.cleaned_data.items():
-            if value:
-                rows = previews.having(rows, name, value) if name.endswith("_id") else rows.filter(**{name: value})
+            if value and name.endswith("_id"):
+                # Asked apart: beside the tenant, SQLite would walk the tenant's index instead of this id's.
+                rows = rows.filter(pk__in=previews.having(rows.model.objects.all(), name, value).values("pk"))
+            elif value:
+                rows = rows.filter(**{name: value})
         return rows
 
 
@@ -116,7 +122,7 @@ class EndpointForm(forms.Form):
     secret = _secret("Signing secret")
     language = Endpoint._meta.get_field("language").formfield(help_text="Of the labels in its messages.")
     events = forms.MultipleChoiceField(
-        choices=[(name, name) for name in event_types.SUBSCRIBABLE],
+        choices=[(group, [(name, name) for name in names]) for group, names in _EVENTS.items()],
         widget=forms.CheckboxSelectMultiple({"class": "choices"}),
         error_messages={"required": "Choose at least one event."},
     )

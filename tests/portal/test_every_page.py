@@ -7,6 +7,8 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
+from dispatch.models import Task
+from reach_site.portal.forms import TaskFilters
 from registry.models import Change
 from tests.console.test_every_page import MARKUP
 from tests.portal.conftest import member_of
@@ -90,3 +92,11 @@ def test_a_member_of_several_tenants_chooses_and_a_disabled_one_is_closed(tenant
 )
 def test_a_mangled_address_is_no_error(owner, url, status):
     assert owner.get(f"/portal/{url}").status_code == status
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL plans by its statistics")
+@pytest.mark.parametrize("kind", ["session", "user", "trace"])
+def test_an_id_is_found_without_walking_the_tenants_tasks(tenant, kind):
+    rows = TaskFilters({f"{kind}_id": "a", "state": "failed"}).narrow(Task.objects.filter(tenant=tenant))
+    plan = rows.order_by("-pk")[:50].explain()
+    assert f"task_by_{kind}" in plan and re.search(r"[( ]id=\?\)", plan)

@@ -31,6 +31,9 @@ class _Unchanging(ConfigAdmin):
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
+    def frame(self, request: HttpRequest, row: Any = None) -> dict[str, Any]:
+        return {**super().frame(request, row), "show_save_and_continue": False}
+
     def tabs(self, request: HttpRequest, row: Any) -> list[tuple[str, str]]:
         return [tab for tab in super().tabs(request, row) if tab[1] != "change"]
 

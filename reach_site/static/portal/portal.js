@@ -42,7 +42,9 @@
     for (let live; (live = document.getElementById("live"))?.dataset.every; ) {
       await new Promise((resume) => setTimeout(resume, live.dataset.every * 1000));
       if (busy()) continue;
-      const html = await fetch(location.href).then((reply) => reply.text()).catch(() => "");
+      const reply = await fetch(location.href, { headers: { "X-Refresh": "1" } }).catch(() => null);
+      if (reply?.redirected) return location.reload(); // The session has ended.
+      const html = (await reply?.text().catch(() => "")) ?? "";
       const fresh = new DOMParser().parseFromString(html, "text/html").getElementById("live");
       document.getElementById("stale").hidden = Boolean(fresh);
       if (fresh && !busy()) swap(live, fresh);
