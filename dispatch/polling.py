@@ -5,9 +5,10 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from dispatch import leases, presence, reporting, steps, topics
+from dispatch import leases, parking, presence, reporting, steps, topics
 from dispatch.claiming import Assignment, Claim, Claimed, ClaimRequest
 from dispatch.presence import HeartbeatRequest, Visit
+from reach_core import runtime
 from reach_core.errors import Conflict
 from reach_core.hints import Watch
 from registry.models import Agent
@@ -32,15 +33,33 @@ async def claim(agent: Agent, request: ClaimRequest, check_key: Callable[[], Awa
     wait = min(request.wait, MAX_WAIT_S)
     ends, first = time.monotonic() + wait, True
     with Watch(topics.work(agent.pk, request.instance), seconds=wait, every=_look_every()) as looks:
-        async for _ in looks:
-            if not first:
-                await check_key()
+        waiting = await anext(looks, False) is None
+        while waiting:
             stays = max(0, min(ends - time.monotonic(), _look_every()))
-            claimed = await delivered(steps.claim(Claim(agent, request, first, request.max, stays)))
+            asked = Claim(agent, request, first, request.max, stays)
+            claimed = await delivered(steps.claim(asked))
             if claimed.assignments or claimed.closed:
                 return claimed.assignments
+            waiting, assignments = await _parked(asked, looks, check_key)
+            if assignments:
+                return assignments
             first = False
     return []
+
+
+async def _parked(
+    asked: Claim, looks: Watch, check_key: Callable[[], Awaitable[object]]
+) -> tuple[bool, list[Assignment]]:
+    """Wait for the next look. Tells whether there is one, and what was handed over meanwhile."""
+    try:
+        with parking.Spot(asked) as spot:
+            waiting = await anext(looks, False) is None
+        await check_key()
+        return waiting, (await steps.served(spot)).assignments if spot.taken else []
+    except BaseException:
+        if spot.taken:
+            runtime.spawn(steps.served(spot)).add_done_callback(_give_back)
+        raise
 
 
 async def delivered(claiming: asyncio.Future[Claimed]) -> Claimed:

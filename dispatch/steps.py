@@ -4,11 +4,12 @@ A slot that a report frees is filled, and handed to a claim, in the commit that 
 """
 
 import asyncio
+import functools
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, TypeVar
 
-from dispatch import claiming, sql, topics
+from dispatch import claiming, parking, sql, topics
 from dispatch.claiming import Claim, Claimed
 from dispatch.ledger import DISPATCHED, Ledger
 from dispatch.routing import placing
@@ -22,7 +23,7 @@ Result = TypeVar("Result")
 Action = Callable[[Ledger, list[Item]], Sequence[Result]]
 
 
-def _run(steps: list[tuple[Action[Any, Any], Any]]) -> list[Any]:
+def _run(steps: list[tuple[Action[Any, Any], Any]], *, shared: bool = False) -> list[Any]:
     ledger = Ledger()
     positions: dict[Action[Any, Any], list[int]] = {}
     for position, (action, _) in enumerate(steps):
@@ -37,6 +38,8 @@ def _run(steps: list[tuple[Action[Any, Any], Any]]) -> list[Any]:
         _jobs().route.wake()
     if claims:
         outcomes.update(zip(claims_at, claiming.collect(ledger, claims, instances), strict=True))
+    if shared:
+        parking.serve(ledger)
     _call_for_collection(ledger)
     ledger.save()
     return [outcomes[position] for position in range(len(steps))]
@@ -56,7 +59,7 @@ def _jobs() -> Any:
     return import_module("dispatch.jobs")  # Its jobs run steps.
 
 
-_shared = shared_commits(_run, max_items=200)
+_shared = shared_commits(functools.partial(_run, shared=True), max_items=200)
 
 
 def run_now(action: Action[Item, Result], items: Sequence[Item]) -> list[Result]:
@@ -72,6 +75,17 @@ def route_now() -> None:
 def run(action: Action[Item, Result], item: Item) -> asyncio.Future[Any]:
     """In a commit shared with this process's other steps. An outcome that is an exception is raised."""
     return _shared.submit((action, item))
+
+
+async def served(spot: parking.Spot) -> Claimed:
+    """What a spot that was taken got. Shared commits run in turn, so an empty step waits out the one that took it."""
+    if spot.claimed is None:
+        await run(_nothing, None)
+    return spot.claimed or Claimed([], closed=False)
+
+
+def _nothing(ledger: Ledger, items: list[None]) -> list[None]:
+    return items
 
 
 def claim(item: Claim) -> asyncio.Future[Claimed]:

@@ -49,15 +49,19 @@ def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
     try:
         return _encode_sorted(value) if sort_keys else _encode(value)
     except UnicodeEncodeError:
-        plain = msgspec.to_builtins(value, builtin_types=[msgspec.Raw, Decimal], str_keys=True)
-        text = json.dumps(
-            plain,
-            ensure_ascii=False,
-            separators=(",", ":"),
-            sort_keys=sort_keys,
-            default=lambda other: float(other) if isinstance(other, Decimal) else loads(bytes(other)),
-        )
-        return text.encode(errors="backslashreplace")
+        return _piecemeal(msgspec.to_builtins(value, builtin_types=[msgspec.Raw, Decimal], str_keys=True), sort_keys)
+
+
+def _piecemeal(value: Any, sort_keys: bool) -> bytes:
+    """The standard library encodes only the strings, since it would round a Decimal."""
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
+    if isinstance(value, dict):
+        keys = sorted(value) if sort_keys else value
+        return b"{%s}" % b",".join([_piecemeal(key, False) + b":" + _piecemeal(value[key], sort_keys) for key in keys])
+    if isinstance(value, list | tuple):
+        return b"[%s]" % b",".join([_piecemeal(item, sort_keys) for item in value])
+    return _encode(value)
 
 
 def deeper_than(value: Any, limit: int) -> bool:

@@ -2,6 +2,7 @@ import asyncio
 import json
 
 import pytest
+from django.utils.module_loading import autodiscover_modules
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -25,6 +26,11 @@ any_json = st.recursive(
 def test_json_survives_a_round_trip(value):
     assert jsonio.loads(json.dumps(value).encode()) == value
     assert json.loads(jsonio.dumps(value)) == value
+
+
+def test_long_numbers_stay_exact_beside_half_a_surrogate_pair():
+    text = b'{"\\ud800":[1E+400,0.1234567890123456789012345,123456789012345678901234567890]}'
+    assert jsonio.dumps(jsonio.loads(text)) == text
 
 
 @pytest.mark.parametrize("text", [b"NaN", b"1e9999", b'["\\ud800", NaN]', b'["\\ud800", 1e9999]', b"[" * 9999, b"\xff"])
@@ -99,6 +105,7 @@ def test_hint_wakes_a_watcher(db):
 
 
 def test_wake_ups_coalesce_and_reach_a_worker(db, request, monkeypatch):
+    autodiscover_modules("jobs")
     monkeypatch.setattr(jobs, "JOBS", dict(jobs.JOBS))
     passes = []
 
