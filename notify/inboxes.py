@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.db import connection
-from django.db.models import F, Value
-from django.db.models.functions import Greatest, Least
+from django.db.models import BigIntegerField
+from django.db.models.functions import Least
 
 from dispatch.models import Event, Task
 from notify import event_types
@@ -71,8 +71,10 @@ def page(inbox: Inbox, after: int) -> list[InboxMessage]:
     return list(messages.select_related("task").defer("task__input", "task__checkpoint")[:PAGE])
 
 
-def acknowledge(user: User, seq: int) -> None:
-    """Mark everything up to this number as read."""
-    read = Greatest(F("read_seq"), Least(F("last_seq"), Value(seq)), output_field=Inbox._meta.get_field("read_seq"))
-    Inbox.objects.filter(tenant=user.tenant_id, user_id=user.id).update(read_seq=read)
-    hints.send([user.topic])
+def acknowledge(read: list[tuple[User, int]]) -> list[None]:
+    """For each user, mark everything up to that number as read."""
+    for user, seq in dict(sorted(read)).items():
+        unread = Inbox.objects.filter(tenant=user.tenant_id, user_id=user.id, read_seq__lt=seq)
+        if unread.update(read_seq=Least("last_seq", seq, output_field=BigIntegerField())):
+            hints.send([user.topic])
+    return [None] * len(read)

@@ -17,7 +17,7 @@ def endpoints_by_tenant() -> dict[int | None, list[Endpoint]]:
     with connection.cursor() as cursor:
         cursor.execute(_REVISION, [Endpoint._meta.label])
         revision = cursor.fetchone()
-    return _endpoints_at.sync(revision) if revision else {}
+    return _endpoints_at.sync(revision)
 
 
 @cached(Endpoint)

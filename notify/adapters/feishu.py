@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _MAX_BYTES = 18_000
 _COLOURS = {"good": "green", "bad": "red", "neutral": "blue"}
 _THROTTLED = (11232, 230020, 99991400)
-_MENTION_TAG = re.compile(r"<(?=\s*/?\s*at\b)", re.IGNORECASE)
+_MENTION_TAG = re.compile(r"<(?=[\s/]*+at\b)", re.IGNORECASE)
 # The last retry comes after about seven hours, and may carry the first signature.
 _FRESH_SECONDS = 86400
 
@@ -99,6 +99,17 @@ class _Message(msgspec.Struct):
     content: str
     thread_id: Label | None = None
     mentions: list[_Mention] | None = None
+
+
+class _Piece(msgspec.Struct):
+    text: str = ""
+    user_id: str = ""
+
+
+class _Content(msgspec.Struct):
+    text: str = ""
+    title: str = ""
+    content: list[list[_Piece]] = []
 
 
 class _Event(msgspec.Struct):
@@ -183,12 +194,12 @@ def _decrypted(body: bytes, key: str) -> dict[str, Any]:
 
 def _as_typed(message: _Message) -> str:
     """The words of a text or rich-text message. Mentions are placeholders, and those at the start address the bot."""
-    content = shapes.convert(parse_json(message.content.encode(errors="replace")), dict[str, Any])
-    text = content.get("text")
-    if not isinstance(text, str):
-        rows = shapes.convert(content.get("content") or [], list[list[dict[str, Any]]])
-        lines = ("".join(str(part.get("text") or part.get("user_id") or "") for part in row) for row in rows)
-        text = "\n".join([str(content.get("title") or ""), *lines])
+    try:
+        content = shapes.convert(parse_json(message.content.encode(errors="replace")), _Content)
+    except InvalidRequest:
+        return ""  # Another kind of message, such as a forwarded chat.
+    lines = ("".join(piece.text or piece.user_id for piece in row) for row in content.content)
+    text = content.text or "\n".join([content.title, *lines])
     names = {mention.key: f"@{mention.name}" for mention in message.mentions or ()}
     text = re.sub(r"^(\s*@_user_\d+)+", "", text)
     return re.sub(r"@_user_\d+", lambda key: names.get(key[0], key[0]), text).strip()

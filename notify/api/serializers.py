@@ -17,7 +17,7 @@ class Strict(serializers.Serializer):
 
 
 class EndpointSerializer(Strict, serializers.ModelSerializer):
-    secret = serializers.CharField(write_only=True, required=False, max_length=500)
+    secret = serializers.CharField(write_only=True, required=False, allow_blank=True, max_length=500)
     events = serializers.ListField(child=serializers.CharField(max_length=200), required=False, max_length=100)
 
     class Meta:

@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.db import transaction
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import mixins
@@ -39,6 +40,10 @@ class Endpoints(ViewSetMixin, mixins.ListModelMixin, mixins.RetrieveModelMixin, 
     serializer_class = s.EndpointSerializer
     lookup_value_regex = "[0-9]{1,18}"
 
+    def filter_queryset(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        # A change saves the whole row, and must not undo a rotation made meanwhile.
+        return queryset.select_for_update() if self.action == "partial_update" else queryset
+
     @extend_schema(responses={201: s.NewEndpointSerializer})
     def create(self, request: Request) -> Response:
         """Add an endpoint. The reply holds its signing secret, which is not shown again."""
@@ -46,6 +51,7 @@ class Endpoints(ViewSetMixin, mixins.ListModelMixin, mixins.RetrieveModelMixin, 
         given.is_valid(raise_exception=True)
         return Response(s.NewEndpointSerializer(given.save(tenant=self.caller.tenant)).data, 201)
 
+    @transaction.atomic
     def partial_update(self, request: Request, pk: str) -> Response:
         """Change an endpoint, or enable or disable it."""
         given = self.get_serializer(self.get_object(), data=request.data, partial=True)

@@ -11,7 +11,7 @@ from notify import event_types, inboxes
 from notify.models import Inbox
 from notify.sockets.base import PushingSocket, Seq
 from reach_core import db, shapes
-from reach_core.batching import shared_reads
+from reach_core.batching import shared_commits, shared_reads
 from reach_core.errors import STORE_DOWN, Forbidden, ReachError, StoreUnavailable
 from reach_core.hints import Watch
 from reach_core.hot.messages import parse_json
@@ -19,6 +19,7 @@ from reach_core.hot.messages import parse_json
 _FOR_END_USERS = ("task.progress", "task.output", *event_types.RESULTS)
 _LOOK_EVERY = 15
 _read_inbox = shared_reads(inboxes.of).submit
+_acknowledge = shared_commits(inboxes.acknowledge).submit
 
 
 class TaskSocket(PushingSocket):
@@ -27,7 +28,7 @@ class TaskSocket(PushingSocket):
     task_id: UUID
 
     async def authorise(self) -> None:
-        self.task_id = self.scope["url_route"]["kwargs"]["task_id"]
+        self.task_id = shapes.convert(self.scope["url_route"]["kwargs"]["task_id"], UUID)
         task = await following.task_of(self.tenant_id, self.task_id)
         if self.grant and not (self.grant.task_id == task.pk or self._is_users_own(task)):
             raise no_such_task(task.pk)
@@ -77,7 +78,7 @@ class InboxSocket(PushingSocket):
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         try:
             said = shapes.convert(parse_json(bytes_data or (text_data or "").encode()), _Acknowledgement)
-            await db.run(db.committed, inboxes.acknowledge, self.user, said.ack)
+            await _acknowledge((self.user, said.ack))
         except (ReachError, *STORE_DOWN) as error:
             await self.say(
                 {"type": "error", "error": (error if isinstance(error, ReachError) else StoreUnavailable()).body}

@@ -115,13 +115,15 @@ def test_larks_own_dispatcher_and_ours_agree_on_each_request(type, api, tenant, 
     assert heard[0].event.message.message_id == ChatMessage.objects.get().platform_id
 
 
-def test_feishu_rich_text_is_read(api, tenant, upstream, settings):
+def test_feishu_rich_text_is_read_and_other_kinds_have_no_text(api, tenant, upstream, settings):
     feishu = Feishu(upstream, settings)
     message = feishu.message("")
     rows = [[{"tag": "at", "user_id": "@_user_1"}, {"tag": "text", "text": " one"}], [{"tag": "a", "text": "two"}]]
     message["event"]["message"] |= {"message_type": "post", "content": json.dumps({"title": "", "content": rows})}
-    tell(api, feishu.bot(tenant), feishu.signed(message))
-    assert ChatMessage.objects.get().content["text"] == "one\ntwo"
+    tell(api, bot := feishu.bot(tenant), feishu.signed(message))
+    message["event"]["message"] |= {"message_id": "om_2", "message_type": "merge_forward", "content": "Merged"}
+    tell(api, bot, feishu.signed(message))
+    assert [stored.content["text"] for stored in ChatMessage.objects.order_by("pk")] == ["one\ntwo", ""]
 
 
 def test_dingtalk_body_cannot_choose_where_results_go(api, tenant, upstream, settings):

@@ -107,6 +107,7 @@ def test_each_token_opens_only_what_it_was_made_for(socket, api, tenant, outside
     other = token(task_id=str(running_task(tenant).pk))
     assert refusal(socket, f"/ws/tasks/{running_task(tenant).pk}?token={other}") == (404, "not_found")
     assert refusal(socket, f"/ws/inbox?token={other}") == (403, "wrong_token")
+    assert refusal(socket, "/ws/tasks/7", key) == (400, "invalid_request")
     assert refusal(socket, f"{path}?after=-1", key) == (400, "invalid_request")
     assert api(token(user_id="u1")).get(f"/api/v1/tasks/{task.pk}").status_code == 401
     assert api(outsider).post("/api/v1/socket-tokens", json={"task_id": str(task.pk)}).status_code == 404
