@@ -12,7 +12,7 @@ from dispatch.models import Task
 from gateway import arguments, journal, requests, stats
 from gateway.execution import Execution
 from gateway.models import Call
-from gateway.outcomes import CallFailed, Status, outcome_unknown
+from gateway.outcomes import CallFailed, Status, interrupted
 from gateway.permission import permitted
 from reach_core import backoff, db, rows
 from reach_core.errors import STORE_DOWN
@@ -52,10 +52,8 @@ def anything_open() -> bool:
 def _why_not(call: Call) -> CallFailed | None:
     if call.status == Status.AWAITING_APPROVAL:
         return CallFailed(Status.DENIED, "Nobody approved this call in time.", code="approval_expired")
-    if call.running and call.write:
-        return outcome_unknown("The server stopped while it was making this call.")
-    if call.running and not call.background:
-        return CallFailed(Status.UNAVAILABLE, "The server stopped while it was making this call.", code="interrupted")
+    if call.running and (call.write or not call.background):
+        return interrupted(call.write)
     return None
 
 
@@ -69,8 +67,8 @@ async def run(call: Call) -> None:
             await budgets.spend(lease, call.tokens)
     except CallFailed as failure:
         waited = timezone.now() - (call.decided_at or call.created_at)
-        unsent = execution and not execution.sent
-        if unsent and failure.status in _PASSING and failure.retry_after and waited < _PATIENCE:
+        repeatable = execution and (not execution.sent or failure.error["code"] == "interrupted")
+        if repeatable and failure.status in _PASSING and failure.retry_after and waited < _PATIENCE:
             return await _postpone(call, failure.retry_after)
         failure.end(call)
     except STORE_DOWN:

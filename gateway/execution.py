@@ -3,6 +3,7 @@
 The web process runs it for a caller who waits, and a worker for a queued call.
 """
 
+import asyncio
 import logging
 import traceback
 from collections.abc import Awaitable, Callable
@@ -10,9 +11,9 @@ from dataclasses import dataclass
 
 from gateway import admission, credentials, journal, replies, reply_cache, slots, spending
 from gateway.models import Call
-from gateway.outcomes import CallFailed, Status, outcome_unknown
+from gateway.outcomes import CallFailed, Status, interrupted, outcome_unknown
 from gateway.sending import Sending
-from reach_core import backoff, outbound
+from reach_core import backoff, outbound, runtime
 from reach_core.errors import STORE_DOWN, ReachError
 from registry import lookups
 from registry.models import Tenant, Tool
@@ -49,6 +50,11 @@ class Execution:
             raise CallFailed(
                 Status.UNAVAILABLE, error.message, code=error.code, retry_after=error.retry_after
             ) from None
+        except asyncio.CancelledError:
+            if not runtime.stopping.is_set():
+                raise
+            if self.call.status != Status.OK:  # It outlasted the drain, and there is just time to record that.
+                raise interrupted(self.call.write and self.sent) from None
         except Exception as error:
             if isinstance(error, (ReachError, *STORE_DOWN)) and not self.sent:
                 raise

@@ -16,7 +16,7 @@ from dispatch.leases import Lease, LeaseLost
 from dispatch.models import Task
 from gateway import history
 from gateway.models import Call
-from gateway.outcomes import CallFailed, Status
+from gateway.outcomes import CallFailed, Status, interrupted
 from reach_core import hints, jsonio, rows
 from reach_core.batching import WriteBehind, shared_commits, shared_reads
 from reach_core.errors import STORE_DOWN, Conflict
@@ -112,6 +112,13 @@ async def begin(call: Call, lease: Lease | None) -> None:
         await _beginnings.submit((call, lease))
     except IntegrityError:
         raise KeyTaken from None
+    except STORE_DOWN:
+        # The commit may have taken effect. Left open, the row would end as a write whose outcome is unknown.
+        if not call.background:
+            interrupted(may_have_written=False).end(call)
+            close(call, sent=False)
+            _late_endings.post(call)
+        raise
 
 
 def _begin(asked: list[tuple[Call, Lease | None]]) -> Sequence[Exception | None]:

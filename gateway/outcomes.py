@@ -51,6 +51,13 @@ def outcome_unknown(why: str) -> CallFailed:
     )
 
 
+def interrupted(may_have_written: bool) -> CallFailed:
+    why = "The server stopped while it was making this call."
+    if may_have_written:
+        return outcome_unknown(why)
+    return CallFailed(Status.UNAVAILABLE, why, code="interrupted", retry_after=1)
+
+
 def budget_exceeded() -> CallFailed:
     return CallFailed(
         Status.BUDGET_EXCEEDED,

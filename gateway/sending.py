@@ -74,7 +74,7 @@ class Sending:
             outcome = error
             self.sent |= error.sent
             self.failed = not isinstance(error, outbound.ReplyTooLarge)
-        except Exception as error:
+        except BaseException as error:
             self.sent |= not isinstance(error, credentials.CredentialError)  # Nobody knows how far it got.
             raise
         self.tries += 1

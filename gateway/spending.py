@@ -138,4 +138,5 @@ def _add(charge: Charge, ahead: int, tenant_total: Spend, tool_total: Spend) -> 
 
 
 _reservations = shared_commits(_apply)
-_later = WriteBehind(_apply)
+# A refund made twice would let the quota be overrun.
+_later = WriteBehind(_apply, repeatable=lambda item: item[0].micros > 0)

@@ -100,11 +100,20 @@ def _commit_apart(
 class WriteBehind(Generic[Item]):
     """Writes that nobody waits for. They land within a second, and before the process exits.
 
-    While the database is down the newest `backlog` items are kept.
+    While the database is down the newest `backlog` items are kept. A commit that loses its connection may have taken
+    effect, so its items may be written twice. Those for which `repeatable` is false are dropped instead.
     """
 
-    def __init__(self, write: Callable[[list[Item]], object], delay: float = 0.25, backlog: int = 50_000) -> None:
+    def __init__(
+        self,
+        write: Callable[[list[Item]], object],
+        delay: float = 0.25,
+        backlog: int = 50_000,
+        repeatable: Callable[[Item], bool] = lambda item: True,
+    ) -> None:
+        runtime.on_close(self.flush)
         self._write = write
+        self._repeatable = repeatable
         self._delay = delay
         self._items: deque[Item] = deque(maxlen=backlog)
         self._running = False
@@ -114,10 +123,6 @@ class WriteBehind(Generic[Item]):
         if not self._running:
             self._running = True
             runtime.spawn(self._drain())
-
-    def _action(self, items: list[Item]) -> list[None]:
-        self._write(items)
-        return [None] * len(items)
 
     async def _drain(self) -> None:
         try:
@@ -133,11 +138,27 @@ class WriteBehind(Generic[Item]):
         self._items.clear()
         if not items:
             return
+        if unwritten := await db.run(self._commit, items):
+            self._items = deque([*unwritten, *self._items], maxlen=self._items.maxlen)
+
+    def _commit(self, items: list[Item]) -> list[Item]:
+        """Returns the items to try again."""
+        reached_commit: set[int] = set()
+
+        def write(positions: list[int]) -> list[None]:
+            self._write([items[at] for at in positions])
+            reached_commit.update(positions)
+            return [None] * len(positions)
+
         try:
-            outcomes = await db.run(_commit_apart, self._action, items)
-        except STORE_DOWN:
-            self._items = deque([*items, *self._items], maxlen=self._items.maxlen)
-            return
-        for outcome in outcomes:
-            if outcome is not None:
+            outcomes = _commit_apart(write, list(range(len(items))))
+        except STORE_DOWN as error:
+            outcomes = [error] * len(items)
+        unwritten = []
+        for at, outcome in enumerate(outcomes):
+            if isinstance(outcome, STORE_DOWN):
+                if at not in reached_commit or self._repeatable(items[at]):
+                    unwritten.append(items[at])
+            elif outcome is not None:
                 logger.error("A deferred write failed", exc_info=outcome)
+        return unwritten

@@ -7,7 +7,6 @@ subscription and fans the hints out itself.
 import asyncio
 import contextlib
 import contextvars
-import logging
 import time
 from collections.abc import Iterable
 from typing import Self
@@ -16,8 +15,6 @@ from django.db import transaction
 from redis import RedisError
 
 from reach_core import jsonio, redis, runtime
-
-logger = logging.getLogger(__name__)
 
 _CHANNEL = "reach:hints"
 _watches: dict[str, set["Watch"]] = {}
@@ -31,10 +28,7 @@ def send(topics: Iterable[str]) -> None:
 
 
 def _publish(topics: list[str]) -> None:
-    try:
-        redis.sync_client().publish(_CHANNEL, jsonio.dumps(topics))
-    except RedisError as error:
-        logger.debug("A hint was lost: %s", error)
+    redis.if_reachable(lambda: redis.sync_client().publish(_CHANNEL, jsonio.dumps(topics)))
 
 
 class Watch:

@@ -8,7 +8,6 @@ from typing import Any
 
 from django.db import transaction
 from django_rq.queues import get_queue
-from redis import RedisError
 from rq import Queue
 
 from reach_core import db, redis, runtime
@@ -44,13 +43,11 @@ class Job:
         transaction.on_commit(self.enqueue, robust=True)
 
     def enqueue(self) -> None:
-        try:
-            if redis.sync_client().set(self._flag, 1, nx=True, px=_PENDING_MS):
-                queue().enqueue_call(
-                    "reach_core.jobs.run", args=[self.name], timeout=-1, result_ttl=0, failure_ttl=3600
-                )
-        except RedisError as error:
-            logger.debug("A wake-up was lost, and is left to the sweep: %s", error)
+        redis.if_reachable(self._enqueue)
+
+    def _enqueue(self) -> None:
+        if redis.sync_client().set(self._flag, 1, nx=True, px=_PENDING_MS):
+            queue().enqueue_call("reach_core.jobs.run", args=[self.name], timeout=-1, result_ttl=0, failure_ttl=3600)
 
     def run(self) -> None:
         redis.sync_client().delete(self._flag)

@@ -2,6 +2,9 @@
 
 import functools
 import hashlib
+import logging
+import time
+from collections.abc import Callable
 from typing import Any
 
 import redis
@@ -14,9 +17,13 @@ from redis.exceptions import NoScriptError
 
 from reach_core import runtime
 
+logger = logging.getLogger(__name__)
+
 # One immediate retry replaces a connection that died with a restart. More would only delay the 503.
 _RETRIES = 1
 _OPTIONS: dict[str, Any] = {"socket_connect_timeout": 1, "socket_timeout": 5, "max_connections": 10_000}
+_SHUN_FOR = 5
+_shunned_until = float("-inf")
 
 
 @functools.cache
@@ -29,6 +36,19 @@ def sync_client() -> redis.Redis:
 def async_client() -> redis.asyncio.Redis:
     retry = redis.asyncio.retry.Retry(NoBackoff(), _RETRIES, (redis.ConnectionError,))
     return redis.asyncio.Redis.from_url(settings.REDIS_URL, retry=retry, **_OPTIONS)
+
+
+def if_reachable(send: Callable[[], object]) -> None:
+    """Send what may be lost. After a timeout nothing is sent for a while, or every commit would wait out another."""
+    global _shunned_until
+    if time.monotonic() < _shunned_until:
+        return
+    try:
+        send()
+    except redis.RedisError as error:
+        logger.debug("A hint or a wake-up was lost, and is left to the timers: %s", error)
+        if isinstance(error, redis.TimeoutError):
+            _shunned_until = time.monotonic() + _SHUN_FOR
 
 
 @runtime.on_close

@@ -5,6 +5,7 @@ process it is uvicorn's. Anywhere else it is started, on a thread, at first use.
 """
 
 import asyncio
+import contextlib
 import contextvars
 import logging
 import threading
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 # Set when the process has been asked to stop: waits return early and jobs claim nothing new.
 stopping = threading.Event()
+LAST_WORDS = 2  # Seconds in which work that was cut off may record that.
 
 _loop: asyncio.AbstractEventLoop | None = None
 _loop_lock = threading.Lock()
@@ -70,14 +72,13 @@ def _finished(task: asyncio.Task[Any]) -> None:
 
 async def settle(seconds: float = 20) -> None:
     """Wait for the background work, and cancel what is left after `seconds`."""
-    try:
-        async with asyncio.timeout(seconds):
-            while _background:
-                await asyncio.wait(_background)
-    except TimeoutError:
+    for limit in (seconds, LAST_WORDS):
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(limit):
+                while _background:
+                    await asyncio.wait(_background)
         for task in _background:
             task.cancel()
-        await asyncio.gather(*_background, return_exceptions=True)
 
 
 def on_close(closer: Callable[[], Awaitable[None]]) -> Callable[[], Awaitable[None]]:
@@ -86,7 +87,7 @@ def on_close(closer: Callable[[], Awaitable[None]]) -> Callable[[], Awaitable[No
     return closer
 
 
-async def close() -> None:
-    await settle()
+async def close(seconds: float = 15) -> None:
+    await settle(seconds)
     for closer in reversed(_closers):
         await closer()

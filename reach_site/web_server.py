@@ -1,5 +1,6 @@
 """uvicorn, set up for this application."""
 
+import asyncio
 import socket
 
 import uvicorn
@@ -25,7 +26,7 @@ class WebServer(uvicorn.Server):
                 server_header=False,
                 forwarded_allow_ips=[str(network) for network in settings.REACH_TRUSTED_PROXIES],
                 timeout_keep_alive=75,  # Longer than a load balancer's usual 60 s, so that it closes first.
-                timeout_graceful_shutdown=25,
+                timeout_graceful_shutdown=settings.REACH_DRAIN_S + runtime.LAST_WORDS,
             )
         )
 
@@ -33,4 +34,10 @@ class WebServer(uvicorn.Server):
         # uvicorn waits for open requests, so long polls and streams must end first.
         runtime.stopping.set()
         hints.wake()
+        # uvicorn would cut them off too, but would not wait for their answers.
+        asyncio.get_running_loop().call_later(settings.REACH_DRAIN_S, self._cut_off)
         await super().shutdown(sockets)
+
+    def _cut_off(self) -> None:
+        for request in self.server_state.tasks:
+            request.cancel()

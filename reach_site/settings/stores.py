@@ -44,9 +44,20 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
         init_command="PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
     )
 else:
-    _options.setdefault("connect_timeout", 2)
+    DATABASES["default"]["ENGINE"] = "reach_core.postgresql"
+    # A server that vanishes without closing its connections is noticed in about ten seconds.
+    _options.update(
+        {
+            "connect_timeout": 2,
+            "keepalives_idle": 4,
+            "keepalives_interval": 2,
+            "keepalives_count": 3,
+            "tcp_user_timeout": 10_000,
+            **_options,
+        }
+    )
     # Under ASGI each request has its own thread, so persistent connections would leak. A pool does not.
-    _options["pool"] = {"min_size": 1, "max_size": env.int("REACH_DATABASE_POOL_SIZE", 10), "timeout": 2}
+    _options["pool"] = {"min_size": 1, "max_size": env.int("REACH_DATABASE_POOL_SIZE", 10)}
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 

@@ -3,6 +3,7 @@ import logging
 import signal
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import BaseCommand
 
 from reach_core import runtime
@@ -30,4 +31,4 @@ class Command(BaseCommand):
         runtime.stopping.wait()
         worker.stop()
         worker.join()
-        runtime.run(runtime.close())
+        runtime.run(runtime.close(settings.REACH_DRAIN_S))
