@@ -114,12 +114,16 @@ class WriteBehind(Generic[Item]):
         runtime.on_close(self.flush)
         self._write = write
         self._repeatable = repeatable
+        self._turn = asyncio.Lock()
         self._delay = delay
         self._items: deque[Item] = deque(maxlen=backlog)
         self._running = False
 
     def post(self, item: Item) -> None:
         self._items.append(item)
+        self._wake()
+
+    def _wake(self) -> None:
         if not self._running:
             self._running = True
             runtime.spawn(self._drain())
@@ -128,18 +132,22 @@ class WriteBehind(Generic[Item]):
         try:
             while self._items:
                 await asyncio.sleep(self._delay)
-                await self.flush()
+                await self._flush()
         finally:
             self._running = False
 
     async def flush(self) -> None:
         """Write what has been posted, for a reader that must see it now."""
-        items = list(self._items)
-        self._items.clear()
-        if not items:
-            return
-        if unwritten := await db.run(self._commit, items):
-            self._items = deque([*unwritten, *self._items], maxlen=self._items.maxlen)
+        if self._items or self._turn.locked():
+            await asyncio.shield(runtime.spawn(self._flush()))  # A reader that hangs up must not take the batch along.
+
+    async def _flush(self) -> None:
+        async with self._turn:
+            items = list(self._items)
+            self._items.clear()
+            if items and (unwritten := await db.run(self._commit, items)):
+                self._items = deque([*unwritten, *self._items], maxlen=self._items.maxlen)
+                self._wake()
 
     def _commit(self, items: list[Item]) -> list[Item]:
         """Returns the items to try again."""
