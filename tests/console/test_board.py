@@ -63,6 +63,20 @@ def test_a_burst_is_coalesced_and_nothing_runs_once_the_viewer_leaves(server, op
     eventually(lambda: "tasks" not in hints._watches)
 
 
+@pytest.mark.parametrize(
+    ("given", "title"),
+    [
+        ("Plain \"words\"", 'Plain "words"'),
+        ({"text": "long " * 100}, f"{'long ' * 40}"[:199] + "…"),
+        ({"days": 7, "team": "billing"}, 'work · days: 7, team: "billing"'),
+        (None, "work"),
+    ],
+)
+def test_a_card_says_what_its_task_is_about(world, given, title):
+    world.submit(input=given)
+    assert snapshots.take(snapshots.View())["columns"]["waiting"][0]["title"] == title
+
+
 def test_filters_narrow_every_column(world, outsider):
     done, failed, running = (world.start(session_id="s-1") for _ in range(3))
     world.report(done, reporting.Complete())

@@ -60,6 +60,16 @@ def test_import_an_api_try_a_tool_and_tighten_its_trim_rule(browse, operator, te
     assert list(Tool.objects.values_list("name", "trim")) == [("desk.list", {"keep": ["items.id"]})]
 
 
+def test_an_uploaded_description_is_previewed(browse, operator):
+    text = b"openapi: 3.0.0\nservers: [{url: 'http://127.0.0.1:1'}]\npaths: {/pets: {get: {operationId: list}}}"
+    page = browse(operator)
+    page.goto("/admin/registry/tool/import/openapi/")
+    page.get_by_label("Or a file").set_input_files({"name": "api.yaml", "mimeType": "text/yaml", "buffer": text})
+    page.get_by_label("Prefix").fill("pets")
+    page.get_by_role("button", name="Preview").click()
+    expect(page.get_by_label("pets.list")).to_be_checked()
+
+
 def test_watch_a_task_go_live_to_completion_with_no_reload(browse, operator, world):
     page, loads = browse(operator), []
     page.goto("/board/")

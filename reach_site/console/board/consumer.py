@@ -25,7 +25,7 @@ PAUSE_SECONDS = 0.25
 IDLE_SECONDS = 5.0
 RECHECK_SECONDS = 10.0
 SIGNED_OUT, BAD_VIEW = 4401, 4400
-_REST_PER_LOOK = 9  # So one viewer keeps a thread busy for a tenth of the time at most.
+_REST_PER_LOOK = 4  # So one viewer keeps a thread busy for a fifth of the time at most.
 
 
 def _is_staff(session_key: str) -> bool:

@@ -5,11 +5,12 @@ from uuid import UUID
 
 import msgspec
 from django.db.models import F, Q, QuerySet
+from django.db.models.functions import Coalesce
 
 from dispatch.models import Task
 from reach_core.shapes import Shape
 from reach_site.console.figures import load, previews, timeline
-from reach_site.console.templatetags.console import gist, tone
+from reach_site.console.templatetags.console import gist, headline, tone
 from registry.models import Agent
 
 CARDS = 12  # In each column.
@@ -89,7 +90,9 @@ def _ended(view: View) -> list[tuple[UUID, str]]:
     found: set[Any] = set()
     for window in windows:
         matching = _matching(Task.objects.filter(pk__in=window.values("pk")[:size]), view)
-        found.update(row for row in matching.values_list("finished_at", "pk", "state") if row[0])
+        # By an expression, or the database might walk the whole index of `finished_at` in search of a match.
+        latest = matching.order_by(Coalesce("finished_at", "finished_at").desc(nulls_last=True))[: 2 * CARDS]
+        found.update(row for row in latest.values_list("finished_at", "pk", "state") if row[0])
     return [(pk, state) for _, pk, state in sorted(found, reverse=True)]
 
 
@@ -114,7 +117,7 @@ def _card(task: Any) -> dict[str, Any]:
         "id": task.pk,
         "state": task.state,
         "tone": tone(task.state),
-        "title": gist(task.input_start) or "No input",
+        "title": headline(task),
         "note": gist(task.error_start if task.ended else task.progress_start),
         "who": " · ".join(filter(None, [task.tenant.name, task.agent_name or ", ".join(task.skills)[:100]])),
         "attempt": task.attempt,

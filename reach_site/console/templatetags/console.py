@@ -160,6 +160,15 @@ def gist(start: str | None) -> str:
     return brief(json.loads(f'"{text[1]}"') if text else start or "", 200)
 
 
+@register.filter
+def headline(task: Any) -> str:
+    """A task's input if that is text. Otherwise its skills, then its input with less punctuation."""
+    if _GIST.match(start := task.input_start or ""):
+        return gist(start)
+    fields = re.sub(r'(^\{|,)"(\w+)":', r"\1 \2: ", start).removeprefix("{ ").removesuffix("}" if start[:1] == "{" else "")
+    return brief(" · ".join(filter(None, [", ".join(task.skills), fields.removeprefix("{")])) or "No input", 200)
+
+
 @register.simple_tag
 def tags(words: list[str], limit: int = 50) -> str:
     shown = [*words[:limit], f"+{len(words) - limit}"] if len(words) > limit else words

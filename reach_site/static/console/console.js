@@ -38,6 +38,11 @@
     if (target.matches("form[data-submit-on-change] select")) target.form.requestSubmit();
   });
 
+  // Unfold would write the file's name into the nearest text box.
+  document.addEventListener("change", (event) => {
+    if (event.target.matches(".form [type=file]")) event.stopPropagation();
+  }, { capture: true });
+
   document.addEventListener("keydown", (event) => {
     const search = document.getElementById("find");
     const typing = event.target.matches("input, textarea, select");
