@@ -66,7 +66,7 @@ def test_a_burst_is_coalesced_and_nothing_runs_once_the_viewer_leaves(server, op
 @pytest.mark.parametrize(
     ("given", "title"),
     [
-        ("Plain \"words\"", 'Plain "words"'),
+        ('Plain "words"', 'Plain "words"'),
         ({"text": "long " * 100}, f"{'long ' * 40}"[:199] + "…"),
         ({"days": 7, "team": "billing"}, 'work · days: 7, team: "billing"'),
         (None, "work"),

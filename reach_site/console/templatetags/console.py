@@ -165,7 +165,9 @@ def headline(task: Any) -> str:
     """A task's input if that is text. Otherwise its skills, then its input with less punctuation."""
     if _GIST.match(start := task.input_start or ""):
         return gist(start)
-    fields = re.sub(r'(^\{|,)"(\w+)":', r"\1 \2: ", start).removeprefix("{ ").removesuffix("}" if start[:1] == "{" else "")
+    fields = (
+        re.sub(r'(^\{|,)"(\w+)":', r"\1 \2: ", start).removeprefix("{ ").removesuffix("}" if start[:1] == "{" else "")
+    )
     return brief(" · ".join(filter(None, [", ".join(task.skills), fields.removeprefix("{")])) or "No input", 200)
 
 
