@@ -10,7 +10,7 @@ RUN /opt/reach/bin/pip install --no-cache-dir --no-deps .
 FROM python:3.13-slim
 RUN useradd --uid 10001 --no-log-init --create-home reach
 COPY --from=build /opt/reach /opt/reach
-ENV PATH=/opt/reach/bin:$PATH PYTHONUNBUFFERED=1
+ENV PATH=/opt/reach/bin:$PATH PYTHONUNBUFFERED=1 MALLOC_ARENA_MAX=1
 USER 10001
 WORKDIR /home/reach
 EXPOSE 8000

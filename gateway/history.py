@@ -1,6 +1,7 @@
 """Recording calls after the fact, and finding them again."""
 
 import asyncio
+import functools
 import hashlib
 import time
 from collections import Counter
@@ -74,7 +75,7 @@ def visible_to(caller: Caller) -> Q:
 async def find(call_id: UUID, visible: Q | None = None, wait: float = 0) -> Call:
     """The call, once it has ended or `wait` seconds have passed."""
     await flush()
-    read = Call.objects.filter(visible or Q(), pk=call_id).first
+    read = functools.partial(_read, call_id, visible or Q())
     patience = time.monotonic() + 1
     with hints.Watch(f"call:{call_id}", seconds=wait, every=2) as looks:
         async for _ in looks:
@@ -87,6 +88,14 @@ async def find(call_id: UUID, visible: Q | None = None, wait: float = 0) -> Call
                 break
     if call is None:
         raise NotFound(f"There is no call `{call_id}`.")
+    return call
+
+
+def _read(call_id: UUID, visible: Q) -> Call | None:
+    """Another's call is visible too, to a caller who was given its result for the same Idempotency-Key."""
+    call = Call.objects.filter(visible, pk=call_id).first()
+    if call is None and Call.objects.filter(visible, replay_of=call_id).exists():
+        return Call.objects.filter(pk=call_id).first()
     return call
 
 

@@ -98,11 +98,15 @@ def _next_recorded(call: Call, lease: Lease) -> Call | None:
     found = same.exclude(replayed_in=attempt).first() or same.filter(status=Status.OUTCOME_UNKNOWN).first()
     if found:
         Call.objects.filter(pk=found.pk).update(replayed_in=attempt)
-        call.replay_of, call.status, call.summary = found, found.status, found.summary
-        if call.status in Call.OPEN:
-            call.status, call.summary = Status.OK, "Joined a call that had not ended yet."
+        as_replay(call, found)
         rows.insert([call])
     return found
+
+
+def as_replay(call: Call, first: Call) -> None:
+    call.replay_of, call.status, call.summary = first, first.status, first.summary
+    if call.status in Call.OPEN:
+        call.status, call.summary = Status.OK, "Joined a call that had not ended yet."
 
 
 async def begin(call: Call, lease: Lease | None) -> None:

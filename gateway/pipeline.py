@@ -156,6 +156,10 @@ class Pipeline:
         first = await journal.earlier(self.call, self.asked.lease)
         if first is None:
             return None
+        if self.call.replay_of_id is None:
+            journal.as_replay(self.call, first)
+            journal.close(self.call, sent=False)
+            history.log(self.call)
         if first.status == Status.PENDING and not self.asked.background:
             first = await history.find(first.pk, wait=2 * tool.timeout_ms / 1000)
         return CallReply.of(first, replayed=True)

@@ -7,6 +7,7 @@ process it is uvicorn's. Anywhere else it is started, on a thread, at first use.
 import asyncio
 import contextlib
 import contextvars
+import gc
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
@@ -40,6 +41,13 @@ async def start() -> None:
     _loop = asyncio.get_running_loop()
     for starter in _starters:
         await starter()
+
+
+def quieten_collector() -> None:
+    """Call once all is imported. The collector would walk those objects, and each large reply, over and over."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(10_000, 5, 5)
 
 
 def loop() -> asyncio.AbstractEventLoop:

@@ -277,6 +277,9 @@ class Migration(migrations.Migration):
                         fields=["journal_id", "id"],
                         name="call_journal",
                     ),
+                    models.Index(
+                        condition=models.Q(("replay_of__isnull", False)), fields=["replay_of"], name="call_replays"
+                    ),
                     models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="call_open"),
                 ],
                 "constraints": [

@@ -88,6 +88,7 @@ class Call(models.Model):
             models.Index(fields=["session_id", "id"], name="call_by_session"),
             models.Index(fields=["task", "id"], name="call_by_task", condition=Q(task__isnull=False)),
             models.Index(fields=["journal_id", "id"], name="call_journal", condition=Q(journal_id__isnull=False)),
+            models.Index(fields=["replay_of"], name="call_replays", condition=Q(replay_of__isnull=False)),
             models.Index(fields=["due_at"], name="call_open", condition=Q(due_at__isnull=False)),
         ]
         constraints = [

@@ -73,6 +73,7 @@ class Supervisor:
         self._redis = [] if env.str("REDIS_URL", "") else [_private_redis(lock)]
         self._demo: list[Child] = []
         environment = {**os.environ, "REACH_PUBLIC_URL": self._url, "PYTHONUNBUFFERED": "1"}
+        environment.setdefault("MALLOC_ARENA_MAX", "1")  # Else glibc keeps freed memory apart for each thread.
         environment["REACH_LOG_FORMAT"] = env.str("REACH_LOG_FORMAT", "text")
         root = Path(__file__).parents[2]
         if (root / "manage.py").exists():  # A checkout, which need not be installed.

@@ -73,6 +73,14 @@ def test_repeated_key_returns_the_first_result(api, caller, make_tool, upstream)
     assert call(client, {"a": 2}, key="k").json()["error"]["code"] == "idempotency_conflict"
 
 
+def test_call_replayed_to_another_task_can_be_read_by_it(api, caller, make_tool):
+    make_tool({}, method="POST")
+    first, second, third = (api(lease_for(running_task(caller), caller)) for _ in range(3))
+    path = f"/api/v1/calls/{call(first, key='k').json()['id']}"
+    assert call(second, key="k").json()["replayed"]
+    assert (second.get(path).status_code, third.get(path).status_code) == (200, 404)
+
+
 def test_background_call_runs_on_a_worker(api, caller, make_tool, counter, worker):
     make_tool(counter)
     client = api(caller)

@@ -8,6 +8,7 @@ from django.contrib.auth.models import User
 from django.core.management.base import BaseCommand, CommandParser
 from django.db import connection, transaction
 
+from reach_core import runtime
 from reach_site import data_folder, database
 from reach_site.launch import ports
 from reach_site.settings.environment import env
@@ -38,7 +39,10 @@ class Command(BaseCommand):
             if not env.str("REDIS_URL", "") and not data_folder.redis_socket().exists():
                 logger.warning("There is no Redis, so requests get 503. Set REDIS_URL, or use `reach up`.")
             logger.info("Serving on %s port %s.", *listener.getsockname()[:2])
-        WebServer(host, port).run([listener])
+        server = WebServer(host, port)
+        server.config.load()
+        runtime.quieten_collector()
+        server.run([listener])
 
     def _create_first_operator(self) -> None:
         if User.objects.exists():
