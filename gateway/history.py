@@ -32,7 +32,9 @@ def _insert(calls: list[Call]) -> None:
 _log = WriteBehind(_insert)
 flush = _log.flush
 # Counts a call whose row the journal has already written.
-count = WriteBehind(stats.add).post
+_counts = WriteBehind(stats.add)
+count = _counts.post
+flush_counts = _counts.flush
 
 
 def log(call: Call) -> None:

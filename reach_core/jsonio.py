@@ -12,6 +12,10 @@ from typing import Any
 import msgspec
 
 
+class TooDeep(ValueError):
+    pass
+
+
 def number(text: str) -> float | Decimal:
     """A float where that loses nothing, which is certain for fifteen digits without an exponent."""
     if len(text) <= 16 and "e" not in text and "E" not in text:
@@ -41,7 +45,7 @@ def loads(text: bytes | str) -> Any:
                 raise ValueError(str(error)) from None
             return json.loads(text, parse_float=number, parse_constant=loads)
     except RecursionError:
-        raise ValueError("JSON is nested too deeply") from None
+        raise TooDeep("JSON is nested too deeply") from None
 
 
 def dumps(value: Any, *, sort_keys: bool = False) -> bytes:

@@ -22,8 +22,11 @@ async def mcp(request: Request, caller: Caller) -> Response:
         body = parse_json(await request.read())
     except InvalidRequest as error:
         return Response(_error(None, RpcError(envelope.PARSE_ERROR, error.message)), 400)
+    if isinstance(body, list) and len(body) > _MAX_BATCH:
+        refusal = RpcError(envelope.INVALID_REQUEST, f"The batch is over the limit of {_MAX_BATCH} messages.")
+        return Response(_error(None, refusal), 400)
     # Only the revision that sends no version header has batches.
-    if isinstance(body, list) and 0 < len(body) <= _MAX_BATCH and request.header(b"mcp-protocol-version") < "2025-06":
+    if isinstance(body, list) and body and request.header(b"mcp-protocol-version") < "2025-06":
         answers = [answer for raw in body if (answer := (await _answer(raw, caller, request))[1])]
         return Response(answers) if answers else Response(b"", 202)
     status, answer = await _answer(body, caller, request)

@@ -1,6 +1,7 @@
 """A worker's part: keep as many attempts in flight as the lanes' shares allow."""
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 import re
@@ -13,7 +14,7 @@ from notify import adapters
 from notify.adapters.base import Outcome
 from notify.models import Endpoint
 from notify.queue import claiming, lanes, pacing, recording
-from reach_core import db, outbound, runtime
+from reach_core import crypto, db, outbound, runtime
 from reach_core.batching import shared_commits
 from reach_core.errors import STORE_DOWN, ReachError
 from reach_core.jobs import job
@@ -81,9 +82,13 @@ async def _send(claim: claiming.Claim) -> Outcome:
 
 def _storable(outcome: Outcome, to: object) -> Outcome:
     """Error pages often quote the URL that was asked for, and PostgreSQL stores neither NUL nor half a character."""
-    hidden = set()
-    if isinstance(to, Endpoint) and to.hidden_url:
-        hidden = {word for word in re.findall(r"[\w%-]{8,}", to.full_url) if word not in to.url}
+    full = shown = ""
+    with contextlib.suppress(crypto.UnreadableSecret):  # Then nothing was sent, and the outcome says why.
+        if isinstance(to, Endpoint):
+            full, shown = to.full_url, to.url
+        elif isinstance(to, dict) and "hidden_url" in to:
+            full, shown = crypto.decrypt(to["hidden_url"]), to["url"]
+    hidden = {word for word in re.findall(r"[\w%-]{8,}", full) if word not in shown}
 
     def cleaned(text: str) -> str:
         for word in hidden:

@@ -56,6 +56,11 @@ def _operation(route: HotRoute, schemas: dict[Any, Any], components: dict[str, A
             for name, schema in described["properties"].items()
         ]
     parameters += [{"name": name, "in": "header", "schema": {"type": "string"}} for name in route.headers]
+
+    def described_reply(status: int, shape: Any) -> Any:
+        # A request can be refused with any such status before it reaches the handler.
+        return schemas[shape] if status < 400 else {"anyOf": [schemas[shape], schemas[ErrorReply]]}
+
     operation: dict[str, Any] = {
         "operationId": route.handler.__name__,
         "summary": summary.rstrip("."),
@@ -63,7 +68,7 @@ def _operation(route: HotRoute, schemas: dict[Any, Any], components: dict[str, A
         "tags": [route.tag],
         "parameters": parameters,
         "responses": {
-            str(status): {"description": http.HTTPStatus(status).phrase, **_json(schemas[shape])}
+            str(status): {"description": http.HTTPStatus(status).phrase, **_json(described_reply(status, shape))}
             for status, shape in route.replies.items()
         },
     }

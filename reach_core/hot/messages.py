@@ -25,12 +25,15 @@ def check_body_size(size: int) -> None:
 
 
 def parse_json(raw: bytes) -> Any:
+    limit = settings.REACH_MAX_JSON_DEPTH
     try:
         value = jsonio.loads(raw)
+        too_deep = raw.count(b"{") + raw.count(b"[") > limit and jsonio.deeper_than(value, limit)
+    except jsonio.TooDeep:
+        too_deep = True
     except ValueError as error:
         raise InvalidRequest(f"The body is not valid JSON: {error}.", code="invalid_json") from None
-    limit = settings.REACH_MAX_JSON_DEPTH
-    if raw.count(b"{") + raw.count(b"[") > limit and jsonio.deeper_than(value, limit):
+    if too_deep:
         raise InvalidRequest(f"The body is nested deeper than the limit of {limit} levels.", code="too_deep")
     return value
 

@@ -18,5 +18,6 @@ async def read_metrics(request: Request) -> Response:
     ):
         raise Unauthenticated("Set REACH_METRICS_TOKEN on the server, and send it as `Authorization: Bearer TOKEN`.")
     await history.flush()
+    await history.flush_counts()
     text = await db.run(lambda: import_module("reach_site.operations.metrics").render())
     return Response(text, content_type=b"text/plain; version=0.0.4; charset=utf-8")
