@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dispatch import leases
+from dispatch import leases, spares, steps
 from dispatch.models import Task
 from reach_core import db, request_rate
 from reach_core.errors import Forbidden, Unauthenticated
@@ -48,6 +48,9 @@ async def authenticate(authorization: str, kinds: tuple[str, ...], fences: bool 
         raise Forbidden(f"This route takes {takes(kinds)}, not {takes((caller.kind,))}.", code="wrong_token")
     if caller.lease and not fences:
         caller.task = await leases.live_task(caller.lease)
+        if caller.task.unconfirmed:
+            await steps.run(spares.use, caller.lease)
+            caller.task = await leases.live_task(caller.lease)
     return caller
 
 

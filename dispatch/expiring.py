@@ -84,10 +84,14 @@ def _ring(ledger: Ledger, task: Task, reachable: bool) -> None:
         presence.recall(ledger, task)
     elif not reachable:
         ledger.set_timer(task, presence.heartbeat_interval())
-    elif not task.streaming:
+    elif not (task.streaming or task.accepted):
         _take_back(ledger, [task], "was cut off from the worker that called it")
     elif task.open_subtasks:
-        ledger.set_timer(task, settings.REACH_STREAM_SILENCE_S)
+        ledger.acknowledge(task, None)
+    elif not task.streaming:
+        _take_back(
+            ledger, [task], f"accepted the task and then reported nothing for {settings.REACH_ACCEPTED_SILENCE_S:g} s"
+        )
     else:
         silent = f"The agent's output stopped for {settings.REACH_STREAM_SILENCE_S:g} s."
         ledger.retry(task, problem("stream_silent", silent), stopped=True)

@@ -47,6 +47,7 @@ def _retry(ledger: Ledger, task: Task) -> Outcome:
         priority=task.priority,  # type: ignore[arg-type]
         session_id=task.session_id,
         user_id=task.user_id,
+        max_attempts=task.max_attempts,
         token_budget=task.token_budget,
         deadline_s=(task.deadline - task.created_at).total_seconds() if task.deadline else None,
     )

@@ -6,6 +6,7 @@ import struct
 from dataclasses import dataclass
 from uuid import UUID
 
+from dispatch import lineage
 from dispatch.models import Task
 from reach_core import crypto
 from reach_core.batching import shared_reads
@@ -36,6 +37,10 @@ class Lease:
     def holds(self, task: Task) -> bool:
         return task.attempt == self.attempt and task.state == Task.State.RUNNING
 
+    def is_spare(self, task: Task) -> bool:
+        """Whether using it now would make it the live lease. See `dispatch.spares`."""
+        return bool(task.unconfirmed) and self.attempt == task.spare_attempt > task.attempt
+
 
 def _mac(key: bytes, claims: bytes) -> bytes:
     return hmac.digest(key, claims, "sha256")[:24]
@@ -55,7 +60,11 @@ def read(token: str) -> Lease:
 
 def _live_tasks(leases: list[Lease]) -> list[Task | Exception]:
     tasks = Task.objects.defer("input", "result", "checkpoint").in_bulk([lease.task_id for lease in leases])
-    return [task if (task := tasks.get(lease.task_id)) and lease.holds(task) else LeaseLost() for lease in leases]
+    lineage.attach(tasks.values())
+    return [
+        task if (task := tasks.get(lease.task_id)) and (lease.holds(task) or lease.is_spare(task)) else LeaseLost()
+        for lease in leases
+    ]
 
 
 live_task = shared_reads(_live_tasks).submit

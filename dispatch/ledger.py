@@ -30,12 +30,16 @@ _MAX_PROGRESS_KEPT = 2000  # On the task, which is rewritten often. The event ha
 _BYTES_PER_TOKEN = 3  # An estimate: the lock is no place to run a tokeniser.
 _CHANGING = (
     "state result error progress has_subtasks open_subtasks lane instance agent_name instance_name routing attempt "
-    "max_attempts last_seq last_report streaming tokens_used dispatched_at started_at finished_at due_at"
+    "max_attempts last_seq last_report streaming accepted unconfirmed spare_attempt tokens_used dispatched_at "
+    "started_at finished_at due_at"
 ).split()
 
 
 def problem(code: str, message: str, details: Any = None) -> Problem:
     return {"code": code, "message": message, "details": details}
+
+
+CLAIM_LOST = problem("claim_lost", "The instance that claimed the task does not have it.")
 
 
 class Ledger:
@@ -97,15 +101,41 @@ class Ledger:
         task.routing, task.dispatched_at = routing, self.now
         self._record(task, "task.dispatched", {"agent": agent, "instance": instance.name, **routing})
 
-    def start(self, task: Task, timer: float | None) -> None:
-        task.state, task.started_at = RUNNING, self.now
+    def start(self, task: Task, timer: float | None, unconfirmed: Any = None) -> None:
+        task.state, task.started_at, task.unconfirmed = RUNNING, self.now, unconfirmed
+        if task.spare_attempt > task.attempt:  # A spare lease with that number is still out there.
+            task.attempt, task.max_attempts = task.attempt + 1, task.max_attempts + 1
         task.attempt += 1
-        task.last_report, task.streaming = 0, False
-        task.tokens_used = _size_of(task.checkpoint, task.tokens_used)
+        task.last_report, task.streaming, task.accepted = 0, False, False
+        self._shrink_context(task)
         self.set_timer(task, timer)
         self._record(
             task, "task.started", {"attempt": task.attempt, "agent": task.agent_name, "instance": task.instance_name}
         )
+
+    def confirm(self, task: Task) -> None:
+        task.unconfirmed = None
+        self._changed[task.id] = task
+
+    def note_spare(self, task: Task, attempt: int) -> None:
+        task.spare_attempt = attempt
+        self._changed[task.id] = task
+
+    def switch_to_spare(self, task: Task) -> None:
+        """The attempt whose lease was never used does not count, and the next keeps its slot."""
+        self._end_attempt(task, "requeued", CLAIM_LOST, stopped=False)
+        self._record(task, "task.requeued", {"attempt": task.attempt, "error": CLAIM_LOST, "delay_s": 0})
+        task.spare_attempt, task.max_attempts = 0, task.max_attempts + 1
+        self.start(task, None)
+
+    def _shrink_context(self, task: Task) -> None:
+        """Only the checkpoint is left in the agent's context. The tasks above win the rest back too."""
+        won = task.tokens_used and task.tokens_used - _size_of(task.checkpoint, task.tokens_used)
+        payer = task if won else None
+        while payer:
+            payer.tokens_used = max(0, payer.tokens_used - won)
+            self._changed[payer.id] = payer
+            payer = self.load([payer.parent_id], light=True).get(payer.parent_id) if payer.parent_id else None
 
     def progress(self, task: Task, message: str) -> None:
         task.progress = message[:_MAX_PROGRESS_KEPT]
@@ -117,7 +147,7 @@ class Ledger:
 
     def checkpoint(self, task: Task, checkpoint: Any) -> None:
         task.checkpoint = checkpoint
-        task.tokens_used = _size_of(checkpoint, task.tokens_used)
+        self._shrink_context(task)
         self._checkpointed[task.id] = self._changed[task.id] = task
 
     def acknowledge(self, task: Task, number: int | None) -> None:
@@ -126,6 +156,8 @@ class Ledger:
         self._changed[task.id] = task
         if task.streaming:
             self.set_timer(task, settings.REACH_STREAM_SILENCE_S)
+        elif task.accepted:
+            self.set_timer(task, settings.REACH_ACCEPTED_SILENCE_S)
 
     def set_timer(self, task: Task, seconds: float | None) -> None:
         """Have the sweep look at the task then, or at its deadline if that is sooner."""
@@ -188,7 +220,7 @@ class Ledger:
 
     def _move(self, task: Task, state: str, timer: float | None = None) -> None:
         self.lanes.leave(task)
-        task.state, task.instance_id = state, None
+        task.state, task.instance_id, task.unconfirmed = state, None, None
         self.set_timer(task, timer)
 
     def _end_attempt(self, task: Task, outcome: str, error: Problem | None, stopped: bool) -> None:
@@ -246,4 +278,4 @@ class Ledger:
 
 def _size_of(checkpoint: Any, at_most: int) -> int:
     """The tokens of a context that holds only the checkpoint."""
-    return min(at_most, len(jsonio.dumps(checkpoint)) // _BYTES_PER_TOKEN) if at_most and checkpoint is not None else 0
+    return min(at_most, len(jsonio.dumps(checkpoint)) // _BYTES_PER_TOKEN) if checkpoint is not None else 0

@@ -28,7 +28,9 @@ def check_pulls(agent: Agent) -> None:
         )
 
 
-async def claim(agent: Agent, request: ClaimRequest, check_key: Callable[[], Awaitable[object]]) -> list[Assignment]:
+async def claim(
+    agent: Agent, request: ClaimRequest, connection: str, check_key: Callable[[], Awaitable[object]]
+) -> list[Assignment]:
     """`check_key` raises if the key has been revoked while the claim waited."""
     wait = min(request.wait, MAX_WAIT_S)
     ends, first = time.monotonic() + wait, True
@@ -36,7 +38,7 @@ async def claim(agent: Agent, request: ClaimRequest, check_key: Callable[[], Awa
         waiting = await anext(looks, False) is None
         while waiting:
             stays = max(0, min(ends - time.monotonic(), _look_every()))
-            asked = Claim(agent, request, first, request.max, stays)
+            asked = Claim(agent, request, first, request.max, stays, connection=connection)
             claimed = await delivered(steps.claim(asked))
             if claimed.assignments or claimed.closed:
                 return claimed.assignments

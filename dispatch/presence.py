@@ -9,7 +9,7 @@ import msgspec
 from django.conf import settings
 
 from dispatch import sql, topics
-from dispatch.ledger import DISPATCHED, RUNNING, Ledger, problem
+from dispatch.ledger import CLAIM_LOST, DISPATCHED, RUNNING, Ledger, problem
 from dispatch.models import Attempt, Instance, Task
 from dispatch.routing.plans import ROTATIONS
 from reach_core.shapes import Label, Shape
@@ -61,6 +61,7 @@ def arrive(ledger: Ledger, visits: list[Visit]) -> list[Instance]:
         for name in ("slots", "skills", "tools", "load") if visit.first else ():
             if (value := getattr(visit.about, name)) is not None:
                 setattr(instance, name, value)
+        instance.lists_tasks |= visit.about.running is not None
     return instances
 
 
@@ -89,7 +90,6 @@ def reconcile(ledger: Ledger, visits: list[Visit], instances: list[Instance]) ->
         if task.state == RUNNING:
             held[task.instance_id][task.id, task.attempt] = task
     long_ago = ledger.now - timedelta(seconds=heartbeat_interval())
-    lost = problem("claim_lost", "The instance that claimed the task does not have it.")
     notices: list[list[dict[str, Any]]] = []
     for visit, instance in zip(visits, instances, strict=True):
         if not visit.first or visit.about.running is None:
@@ -98,7 +98,7 @@ def reconcile(ledger: Ledger, visits: list[Visit], instances: list[Instance]) ->
         listed = {(item.id, item.attempt) for item in visit.about.running}
         for key, task in held[instance.pk].items():
             if key not in listed and task.state == RUNNING and task.started_at and task.started_at < long_ago:
-                ledger.retry(task, lost, stopped=True)
+                ledger.retry(task, CLAIM_LOST, stopped=True)
         notices.append(_stop_notices(ledger, visit, listed - held[instance.pk].keys()))
     return notices
 

@@ -8,6 +8,7 @@ from uuid import UUID
 import msgspec
 from django.conf import settings
 
+from dispatch import spares
 from dispatch.leases import Lease, LeaseLost
 from dispatch.ledger import FAILED, RUNNING, SUCCEEDED, Ledger, Problem, problem
 from dispatch.models import Task
@@ -49,7 +50,10 @@ Report = Progress | Output | Checkpoint | Complete | Fail
 
 @dataclass(slots=True)
 class Hold:
-    """From a push transport: take the task back unless this is repeated within `seconds`. None lifts that."""
+    """From a push transport: take the task back unless this is repeated within `seconds`.
+
+    None means that the agent has accepted the task and will report by itself.
+    """
 
     seconds: float | None
 
@@ -82,6 +86,11 @@ def report(ledger: Ledger, batches: Sequence[Sequence[tuple[Lease, Message]]]) -
 
 def _receive(ledger: Ledger, lease: Lease, message: Message) -> Receipt | ReachError:
     task = ledger.tasks.get(lease.task_id)
+    if task and task.unconfirmed:
+        if not isinstance(message, Undelivered):
+            spares.use(ledger, [lease])
+        elif lease.is_spare(task):
+            ledger.note_spare(task, 0)
     if task is None or task.attempt != lease.attempt:
         return LeaseLost()
     if not _repeats(task, message):
@@ -112,6 +121,7 @@ def _apply(ledger: Ledger, task: Task, message: Message) -> None:
         case Hold(seconds):
             ledger.set_timer(task, seconds)
             if seconds is None:
+                task.accepted = True
                 ledger.acknowledge(task, None)
             return
         case Undelivered(reason, unreachable):

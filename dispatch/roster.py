@@ -8,7 +8,7 @@ from dispatch import sql
 from dispatch.models import Instance
 from reach_core import rows
 
-_CHANGING = ("online", "draining", "slots", "skills", "tools", "load", "stops", "seen_at", "listening_until", "turn")
+_CHANGING = "online draining slots skills tools load lists_tasks stops seen_at listening_until turn".split()
 
 
 class Roster:

@@ -11,7 +11,7 @@ from uuid import UUID
 import msgspec
 from django.conf import settings
 
-from dispatch import sql
+from dispatch import spares, sql
 from dispatch.leases import Lease, LeaseLost
 from dispatch.ledger import Ledger
 from dispatch.models import Task
@@ -67,7 +67,7 @@ Outcome = Task | ReachError
 def submit(ledger: Ledger, batches: list[list[Submission]]) -> list[list[Outcome]]:
     """A batch is one tenant's. A bad task is refused alone, but a queue with too little room refuses them all."""
     everything = [submission for batch in batches for submission in batch]
-    ledger.load([submission.parent.task_id for submission in everything if submission.parent], light=True)
+    spares.use(ledger, [submission.parent for submission in everything if submission.parent])
     known = _by_key(ledger, [key for submission in everything if (key := submission.key())])
     if not all(map(_has_agent, everything)):
         cache.refresh()  # The agent may be newer than the cache.

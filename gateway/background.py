@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.db.models import Min
 from django.utils import timezone
 
-from dispatch import budgets
+from dispatch import budgets, lineage
 from dispatch.leases import Lease
 from dispatch.models import Task
 from gateway import arguments, journal, requests, stats
@@ -101,6 +101,8 @@ async def _prepared(call: Call) -> tuple[Execution, Lease | None]:
         request = requests.build(tool, call.final_arguments) if tool.kind == Tool.Kind.HTTP else None
     except arguments.InvalidArguments as error:
         raise CallFailed(Status.INVALID_ARGUMENTS, error.message, details=error.details) from None
+    if task and task.parent_id:
+        await db.run(lineage.attach, [task])
     lease = Lease(task.pk, call.attempt, tenant.pk, agent.pk) if task and agent else None
     # A budget spent meanwhile still leaves room to say how the call went.
     return Execution(call, tool, tenant, request, max(budgets.allowance(task), 100) if task else None), lease

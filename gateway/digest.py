@@ -40,7 +40,7 @@ def of(task: Task, lease: Lease) -> Digest:
     calls = [DigestedCall(pk, tool, _brief(given), status, summary) for pk, tool, given, status, summary in latest]
     size = tokens.count(jsonio.dumps(calls))
     task = budgets.win_back(lease, size)
-    return Digest(calls[::-1], max(0, made.count() - len(calls)), size, max(0, task.token_budget - task.tokens_used))
+    return Digest(calls[::-1], max(0, made.count() - len(calls)), size, task.tokens_left)
 
 
 def _brief(arguments: Any) -> Any:

@@ -56,6 +56,11 @@ def _puller(caller: Caller) -> Agent:
     return caller.agent
 
 
+def _connection(request: Request) -> str:
+    proxied = any(map(request.header, (b"x-forwarded-for", b"x-forwarded-proto", b"x-real-ip", b"forwarded", b"via")))
+    return "" if proxied else ":".join(map(str, request.scope.get("client") or ()))
+
+
 @hot("POST", "/api/v1/agent/claim", tokens=(AGENT,), replies={200: ClaimReply}, tag="agents", waits=True)
 async def claim_tasks(request: Request, caller: Caller, body: ClaimRequest) -> Response:
     """Take up to `max` tasks, waiting up to `wait` seconds for the first.
@@ -64,7 +69,9 @@ async def claim_tasks(request: Request, caller: Caller, body: ClaimRequest) -> R
     """
     agent = _puller(caller)
     slots = min(agent.max_concurrency, body.slots or agent.max_concurrency)
-    tasks = await polling.claim(agent, body, lambda: authenticate(request.header(b"authorization"), (AGENT,)))
+    tasks = await polling.claim(
+        agent, body, _connection(request), lambda: authenticate(request.header(b"authorization"), (AGENT,))
+    )
     return Response(ClaimReply(tasks, slots, presence.heartbeat_interval()))
 
 

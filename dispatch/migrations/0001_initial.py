@@ -38,6 +38,10 @@ class Migration(migrations.Migration):
                     reach_core.fields.JSONText(help_text="As it reported. Empty means all of the agent's.", null=True),
                 ),
                 ("tools", reach_core.fields.JSONText(help_text="As it reported. This grants nothing.", null=True)),
+                (
+                    "lists_tasks",
+                    models.BooleanField(default=False, editable=False, help_text="It says which tasks it holds."),
+                ),
                 ("load", models.FloatField(default=0)),
                 (
                     "stops",
@@ -208,6 +212,22 @@ class Migration(migrations.Migration):
                 ("last_seq", models.PositiveIntegerField(default=0)),
                 ("last_report", models.PositiveIntegerField(default=0, editable=False)),
                 ("streaming", models.BooleanField(default=False, editable=False)),
+                (
+                    "accepted",
+                    models.BooleanField(default=False, editable=False, help_text="Its HTTP agent will report later."),
+                ),
+                (
+                    "unconfirmed",
+                    reach_core.fields.JSONText(
+                        editable=False, help_text="The claim, until something shows its reply arrived.", null=True
+                    ),
+                ),
+                (
+                    "spare_attempt",
+                    models.PositiveIntegerField(
+                        default=0, editable=False, help_text="Its latest spare lease's number."
+                    ),
+                ),
                 ("token_budget", models.PositiveIntegerField(default=48000)),
                 ("tokens_used", models.PositiveIntegerField(default=0)),
                 (

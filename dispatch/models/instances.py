@@ -16,6 +16,7 @@ class Instance(models.Model):
     slots = models.PositiveIntegerField(null=True, help_text="As it reported. The agent's limit also applies.")
     skills = JSONText(null=True, help_text="As it reported. Empty means all of the agent's.")
     tools = JSONText(null=True, help_text="As it reported. This grants nothing.")
+    lists_tasks = models.BooleanField(default=False, editable=False, help_text="It says which tasks it holds.")
     load = models.FloatField(default=0)
     stops = JSONText(null=True, editable=False, help_text="Ended attempts that its next heartbeat will hear of.")
     created_at = models.DateTimeField(default=timezone.now)

@@ -76,6 +76,9 @@ class Task(models.Model):
     last_seq = models.PositiveIntegerField(default=0)
     last_report = models.PositiveIntegerField(default=0, editable=False)
     streaming = models.BooleanField(default=False, editable=False)
+    accepted = models.BooleanField(default=False, editable=False, help_text="Its HTTP agent will report later.")
+    unconfirmed = JSONText(null=True, editable=False, help_text="The claim, until something shows its reply arrived.")
+    spare_attempt = models.PositiveIntegerField(default=0, editable=False, help_text="Its latest spare lease's number.")
 
     token_budget = models.PositiveIntegerField(default=48_000)
     tokens_used = models.PositiveIntegerField(default=0)
@@ -89,6 +92,8 @@ class Task(models.Model):
     due_at = models.DateTimeField(
         null=True, editable=False, help_text="The earlier of its deadline and its present state's timer."
     )
+
+    above: "Task | None" = None  # The parent's budget, once `dispatch.lineage` has read it.
 
     class Meta:
         indexes = [
@@ -115,6 +120,11 @@ class Task(models.Model):
     @property
     def ended(self) -> bool:
         return self.state in self.FINAL
+
+    @property
+    def tokens_left(self) -> int:
+        own = max(0, self.token_budget - self.tokens_used)
+        return min(own, self.above.tokens_left) if self.above else own
 
     @property
     def journal_id(self) -> UUID:

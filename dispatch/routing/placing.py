@@ -75,8 +75,8 @@ class _Pass:
                 self._closed.add(lane.id)
         tenants = []
         for choosers in sorted(by_tenant.values(), key=lambda own: max(chooser.lane.turn for chooser in own)):
-            first = min(_rank(chooser.lane) for chooser in choosers)
-            foremost = [chooser for chooser in choosers if _rank(chooser.lane) == first]
+            first = min(rank(chooser.lane) for chooser in choosers)
+            foremost = [chooser for chooser in choosers if rank(chooser.lane) == first]
             foremost.sort(key=lambda chooser: (chooser.lane.for_instance is None, chooser.lane.turn))
             tenants.append(foremost[:_LANES_PER_TENANT])
         return tenants, sum(room.values())
@@ -118,5 +118,5 @@ class _Pass:
                 ledger.dispatch(task, instance, agent.name, why, COLLECT_WITHIN_S if pulls else None)
 
 
-def _rank(lane: Lane) -> tuple[int, int]:
-    return -lane.depth, RANK[lane.priority]
+def rank(waiting: Lane | Task) -> tuple[int, int]:
+    return -waiting.depth, RANK[waiting.priority]

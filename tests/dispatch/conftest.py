@@ -40,9 +40,9 @@ class Engine:
     def submit(self, **fields):
         return self.submit_many(1, **fields)[0]
 
-    def claim(self, agent, instance="one", most=100, **fields):
+    def claim(self, agent, instance="one", most=100, connection="", **fields):
         about = shapes.convert({"instance": instance, **fields}, ClaimRequest)
-        return steps.run_now(claiming.announce, [Claim(agent, about, most=most)])[0].assignments
+        return steps.run_now(claiming.announce, [Claim(agent, about, most=most, connection=connection)])[0].assignments
 
     def heartbeat(self, agent, instance="one", **fields):
         about = shapes.convert({"instance": instance, **fields}, HeartbeatRequest)

@@ -7,6 +7,7 @@ from standardwebhooks import Webhook
 
 from dispatch import pushing, steps
 from dispatch.models import Instance, Task
+from dispatch.reporting import Hold, Progress
 from registry.models import Agent
 from tests.dispatch.conftest import fresh
 from tests.support.waiting import eventually
@@ -55,7 +56,7 @@ def test_a_streamed_answer(pushed):
 def test_a_later_answer_through_the_lease(pushed, api):
     task_id = pushed(lambda _: web.Response(status=202))
     (post,) = eventually(pushed.posts)
-    eventually(lambda: Task.objects.get().due_at is None)
+    eventually(lambda: Task.objects.get().accepted)
     api(post.json["lease"]).post(f"/api/v1/tasks/{task_id}/complete", json={"result": "late"})
     assert pushed.ended(task_id)["result"] == "late"
 
@@ -122,3 +123,16 @@ def test_an_agent_keeps_its_task_while_no_worker_probes_it_but_not_once_probes_f
     steps.run_now(pushing.record_probes, [(agent, False)])
     engine.wait(1)
     assert fresh(task).state == "pending"
+
+
+def test_an_agent_that_accepts_a_task_and_forgets_it_loses_it(engine):
+    agent = engine.agent(transport="http", address="http://127.0.0.1/")
+    task = engine.submit()
+    (held,) = engine.claim(agent, Instance.ADDRESS)
+    engine.report(held, Hold(None))
+    for _ in range(3):
+        engine.wait(3500)
+        assert engine.report(held, Progress(message="at work")).state == "running"
+    engine.wait(3601)
+    assert "reported nothing for 3600 s" in fresh(task).attempts.get().error["message"]
+    assert [again.attempt for again in engine.claim(agent, Instance.ADDRESS)] == [2]

@@ -1,5 +1,7 @@
 from collections import Counter
+from datetime import timedelta
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -193,3 +195,17 @@ def test_a_task_that_is_not_collected_goes_elsewhere_without_using_an_attempt(en
     engine.wait(1.5)
     assert [(held.id, held.attempt) for held in engine.claim(agent, "eager")] == [(task.id, 1)]
     assert event_types(task) == ["created", "dispatched", "dispatched", "started"]
+
+
+@pytest.mark.parametrize("backlog", [2, 20])
+def test_priority_holds_for_an_instance_that_takes_one_task_at_a_time(engine, agent, backlog):
+    engine.claim(agent, most=1)
+    submitted = []
+    for priority in ["low"] * backlog + ["normal", "high", "high"]:
+        engine.now += timedelta(milliseconds=10)
+        submitted.append(engine.submit(priority=priority).id)
+    taken = []
+    while held := engine.claim(agent, most=1):
+        taken.append(held[0].id)
+        engine.complete(held)
+    assert taken == [*submitted[-2:], submitted[-3], *submitted[:-3]]

@@ -232,3 +232,30 @@ def test_a_finished_task_logs_one_line(engine, agent, caplog):
     expected = {"trace_id": task.trace_id, "entry": "api", "agent": "worker", "strategy": "least_loaded"}
     assert line.items() >= (expected | {"queued_ms": 2000, "running_ms": 3000}).items()
     assert line["tools"] == ["order.search"]
+
+
+def test_subtasks_share_the_budget_of_every_task_above(engine, agent):
+    root, root_held = running(engine, agent, token_budget=10_000)
+    _, child = running(engine, agent, under=root_held)
+    engine.submit_many(3, under=child)
+    leaves = engine.claim(agent)
+    spent = 0
+    for lease in [leases.read(leaf.lease) for leaf in leaves] * 10:
+        allowance = budgets.allowance(runtime.run(_live(lease)))
+        runtime.run(budgets.spend(lease, allowance))
+        spent += allowance
+    assert (spent, fresh(root).tokens_used, fresh(child).tokens_used) == (10_000,) * 3
+    first, second, third = (fresh(leaf).tokens_used for leaf in leaves)
+    assert budgets.win_back(leases.read(leaves[0].lease), 100).tokens_left == first - 100
+    engine.report(leaves[1], Checkpoint(checkpoint=None))
+    assert (fresh(root).tokens_used, second > 0) == (third + 100, True)
+
+
+async def _live(lease):
+    return await leases.live_task(lease)
+
+
+def test_a_retried_task_that_may_run_only_once_still_runs_only_once(engine, agent):
+    task, held = running(engine, agent, max_attempts=1)
+    engine.report(held, Fail())
+    assert actions.retry([task.id])[0].max_attempts == 1
