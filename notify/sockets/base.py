@@ -99,7 +99,7 @@ class PushingSocket(AsyncWebsocketConsumer):
         reply = Response.of_error(error)
         start: Any = {"type": "websocket.http.response.start", "status": reply.status, "headers": reply.headers}
         await self.base_send(start)
-        await self.base_send({"type": "websocket.http.response.body", "body": reply.body})
+        await self.base_send({"type": "websocket.http.response.body", "body": reply.body, "more_body": False})
 
     async def _push(self) -> None:
         try:
