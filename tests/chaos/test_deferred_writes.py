@@ -1,7 +1,11 @@
 """A connection can be lost at the worst moment: after the commit took effect, and before the answer."""
 
+import asyncio
+import time
+
 from django.db import OperationalError, transaction
 
+from reach_core import db as database
 from reach_core import runtime
 from reach_core.batching import WriteBehind
 
@@ -46,3 +50,20 @@ def test_an_outage_while_a_bad_item_is_sought_loses_no_good_one(db):
 
     write_all(write, ["bad", "good"])
     assert written == ["good"]
+
+
+def test_a_reader_that_hangs_up_loses_nothing_and_the_next_waits_for_its_batch(db):
+    written = []
+
+    async def read_twice():
+        busy = asyncio.gather(*(database.run(time.sleep, 0.1) for _ in range(16)))
+        behind = WriteBehind(written.extend)
+        behind.post("row")
+        reader = asyncio.ensure_future(behind.flush())
+        await asyncio.sleep(0.01)
+        reader.cancel()
+        await behind.flush()
+        assert written == ["row"]
+        await busy
+
+    runtime.run(read_twice())
