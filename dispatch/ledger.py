@@ -71,7 +71,8 @@ class Ledger:
         return [self.tasks[task.id] for task in found]
 
     def load(self, ids: Collection[UUID], *, light: bool = False) -> dict[UUID, Task]:
-        if missing := {pk for pk in ids if pk not in self.tasks}:
+        # Another step of this commit may have read a task without its input.
+        if missing := {pk for pk in ids if pk not in self.tasks or not (light or "input" in self.tasks[pk].__dict__)}:
             self.select(*sql.one_of("id", missing), light=light)
         return self.tasks
 

@@ -1,5 +1,6 @@
 """What the tenants do: submit tasks with the SDK, cancel a few, follow a few, and remember what they were told."""
 
+import itertools
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +25,7 @@ class Tenants:
         self.followed = {}  # Task id -> a future of the events that were streamed.
         self._clients = {name: Client(deployment.url, key, retry_for=PATIENCE) for name, key in deployment.keys.items()}
         self._random = random.Random(seed)
-        self._planned = 0
+        self._numbers, self._turns = itertools.count(1), itertools.count()
         self._submitter, self._followers = ThreadPoolExecutor(1), ThreadPoolExecutor(50)
 
     def submit(self, count, seconds):
@@ -32,8 +33,9 @@ class Tenants:
         return self._submitter.submit(self._submit, count, seconds)
 
     def _submit(self, count, seconds):
-        size = max(1, count // 40)
-        for turn, done in enumerate(range(0, count, size)):
+        size = count // 5 + 1
+        for done in range(0, count, size):
+            turn = next(self._turns)
             tenant = "tight" if turn % 10 == 5 else "ample"
             client, plans = self._clients[tenant], [self._plan() for _ in range(min(size, count - done))]
             asked = [{"skills": "write", "input": plan, "max_attempts": 20} for plan in plans]
@@ -42,14 +44,13 @@ class Tenants:
                 self.acknowledged[task.id] = tenant, plan
                 if plan["ending"] == "cancel":
                     client.cancel(task)
-            if turn % 8 == 0:
+            if turn % 3 == 0:
                 self.followed[tasks[0].id] = self._followers.submit(list, client.events(tasks[0]))
             time.sleep(seconds * size / count)
 
     def _plan(self):
-        self._planned += 1
         return {
-            "n": self._planned,
+            "n": next(self._numbers),
             "writes": self._random.choice([1, 1, 1, 2]),
             "background": self._random.random() < 0.1,
             "think": round(self._random.uniform(0, 0.3), 2),
