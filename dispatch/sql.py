@@ -10,15 +10,17 @@ from uuid import UUID
 from django.db import connection, models
 from django.db.models.base import ModelState
 
-from reach_core import jsonio
+from reach_core import db, jsonio
 from reach_core.fields import JSONText
 
 M = TypeVar("M", bound=models.Model)
 
 # The tables of dispatch turn over faster than their statistics, so the planner is held to the indexes. A plain index
-# scan also marks dead entries, which a bitmap scan would visit again and again until the next vacuum.
+# scan also marks dead entries, which a bitmap scan would visit again and again until the next vacuum. Held
+# so, one plan for each statement serves at any size.
 _LOCK = """SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-    set_config('jit', 'off', true), set_config('lock_timeout', '20s', true),
+    set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true),
+    set_config('lock_timeout', '20s', true),
     set_config('idle_in_transaction_session_timeout', '15s', true), pg_advisory_xact_lock(7261636801)"""
 
 
@@ -46,7 +48,7 @@ def one_of(column: str, values: Collection[UUID | int | str]) -> tuple[str, list
 
 
 def fetch(statement: str, params: Sequence[Any] = ()) -> list[Any]:
-    with connection.cursor() as cursor:
+    with db.cursor() as cursor:
         cursor.execute(statement, params)
         return cursor.fetchall()
 

@@ -3,9 +3,8 @@
 from typing import Any
 from uuid import UUID
 
-from django.db import connection
-
 from notify.models import Bot, CallbackSecret, Endpoint
+from reach_core import db
 from registry.cache import cached
 from registry.models import Revision, Tenant
 
@@ -14,7 +13,7 @@ _REVISION = f"SELECT value FROM {Revision._meta.db_table} WHERE model = %s"
 
 def endpoints_by_tenant() -> dict[int | None, list[Endpoint]]:
     """Never stale, at the cost of one look-up by key: a result that missed a new endpoint would be lost to it."""
-    with connection.cursor() as cursor:
+    with db.cursor() as cursor:
         cursor.execute(_REVISION, [Endpoint._meta.label])
         revision = cursor.fetchone()
     return _endpoints_at.sync(revision)

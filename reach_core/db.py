@@ -4,9 +4,9 @@ import asyncio
 import itertools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from django.db import OperationalError, connection, transaction
+from django.db import DEFAULT_DB_ALIAS, OperationalError, connection, connections, transaction
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,6 +26,12 @@ def released(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     finally:
         if connection.vendor != "sqlite":
             connection.close()
+
+
+def cursor() -> Any:
+    """For raw SQL whose text recurs. PostgreSQL then parses it once for each connection."""
+    current: Any = connections[DEFAULT_DB_ALIAS]
+    return current.cursor() if current.vendor == "sqlite" else current.preparing_cursor()
 
 
 def committed(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -13,7 +13,7 @@ from uuid import UUID
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models.base import ModelState
 
-from reach_core import jsonio
+from reach_core import db, jsonio
 from reach_core.fields import JSONText
 
 M = TypeVar("M", bound=models.Model)
@@ -89,7 +89,7 @@ def _execute(objects: Sequence[models.Model], fields: Sequence[models.Field], *,
         if prepare := _preparation(field, connection):
             values = [None if value is None else prepare(value) for value in values]
         columns.append(values)
-    with connection.cursor() as cursor:
+    with db.cursor() as cursor:
         if connection.vendor == "sqlite":
             cursor.executemany(sqlite, list(zip(*columns, strict=True)))
         else:

@@ -18,6 +18,8 @@ _GLANCE = 0.001  # Even the shortest wait has the pool try to connect again.
 # If this machine vanishes, the server frees its locks in half a minute. By default that takes two hours.
 _KEEPALIVES = """SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
     SET tcp_user_timeout = 30000"""
+# A plan made while a table was small would go on scanning it as it grows.
+_PLANNING = "SET plan_cache_mode = force_custom_plan"
 
 _refusal = ""  # Why the latest try to connect failed.
 _lent_at = float("-inf")
@@ -29,7 +31,8 @@ class _Connection(psycopg.Connection[Any]):
         global _refusal
         try:
             connection = super().connect(*args, **kwargs)
-            connection.execute(_KEEPALIVES)
+            connection.execute(f"{_KEEPALIVES}; {_PLANNING}")
+            connection.prepare_threshold = 2  # For `preparing_cursor`. The ORM's cursors never prepare.
         except psycopg.OperationalError as error:
             _refusal = str(error).partition("\n")[0]
             raise
@@ -55,6 +58,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
             # The pool's own tries back off for minutes. Ended early, they start afresh with the next caller.
             pool.update(connection_class=_Connection, reconnect_timeout=0.5)
         super().__init__(settings_dict, *args, **kwargs)
+
+    def preparing_cursor(self) -> Any:
+        self.ensure_connection()
+        return self._prepare_cursor(psycopg.Cursor(self.connection))  # type: ignore[attr-defined]
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         global _lent_at
