@@ -250,17 +250,24 @@ class Ledger:
         event._state.fields_cache = {"task": task}
         self._events.append(event)
 
-    def flush(self) -> None:
-        """Write the tasks, so that the next query sees them."""
+    @property
+    def unwritten(self) -> Collection[Task]:
+        """The new tasks, which no query sees yet."""
+        return self._new.values()
+
+    def flush(self, *, new: bool = True) -> None:
+        """Write the tasks, so that the next query sees them. New ones can wait, to be written only once."""
         parents = self.load(self._ended_under, light=True)
         for parent_id, ended in self._ended_under.items():
             if parent := parents.get(parent_id):
                 parent.open_subtasks -= ended
                 self._changed[parent_id] = parent
-        rows.insert(list(self._new.values()))
         rows.update([task for task in self._changed.values() if task.id not in self._new], _CHANGING)
+        if new:
+            rows.insert(list(self._new.values()))
+            self._new.clear()
         rows.update(list(self._checkpointed.values()), ["checkpoint"])
-        for written in (self._ended_under, self._new, self._changed, self._checkpointed):
+        for written in (self._ended_under, self._changed, self._checkpointed):
             written.clear()
 
     def save(self) -> None:

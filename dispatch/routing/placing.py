@@ -30,7 +30,7 @@ def route(ledger: Ledger) -> bool:
     """Give pending tasks to instances with room. Returns whether another pass has more to do."""
     if not any(lane.pending > 0 for lane in ledger.lanes.by_id.values()):
         return False
-    ledger.flush()
+    ledger.flush(new=False)
     return _Pass(ledger).run()
 
 
@@ -84,8 +84,10 @@ class _Pass:
     def _heads(self, tenants: list[list[Chooser]], share: int) -> list[list[tuple[Task, Chooser]]]:
         """Each tenant's oldest tasks in these lanes."""
         choosers = {chooser.lane.id: chooser for own in tenants for chooser in own}
-        lane_ids, tasks = list(choosers), []
-        self._ledger.flush()
+        self._ledger.flush(new=False)
+        tasks = [task for task in self._ledger.unwritten if task.lane in choosers]
+        new = Counter(task.lane for task in tasks)
+        lane_ids = [pk for pk, chooser in choosers.items() if chooser.lane.pending > new[pk]]
         for start in range(0, len(lane_ids), _LANES_PER_QUERY):
             heads = " UNION ALL ".join(_HEAD.format(pk, share) for pk in lane_ids[start : start + _LANES_PER_QUERY])
             tasks += self._ledger.select(f"id IN ({heads})" if sql.on_sqlite() else f"id = ANY(ARRAY({heads}))")
