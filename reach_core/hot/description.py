@@ -36,6 +36,11 @@ def add_hot_routes(result: dict[str, Any], **unused: Any) -> dict[str, Any]:
     for operations in result["paths"].values():
         for operation in operations.values():
             operation["responses"]["default"] = {"description": "An error", **_json(schemas[ErrorReply])}
+    for component in result["components"]["schemas"].values():
+        for field in component.get("properties", {}).values():
+            # How drf-spectacular writes a nullable JSON field. Null matches both, and so would be invalid.
+            if field.get("oneOf") == [{}, {"type": "null"}]:
+                del field["oneOf"]
     return result
 
 

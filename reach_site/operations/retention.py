@@ -81,7 +81,7 @@ def _remove_calls(rows: Rows) -> bool:
     ended = rows.exclude(_UNSETTLED).exclude(decided_at__gte=_history())
     calls = list(ended.values_list("pk", "journal_id", "trace_id"))
     journals = {journal for _, journal, _ in calls if journal}
-    kept = set(Task.objects.filter(pk__in=journals).values_list("pk", flat=True))
+    kept: set[Any] = set(Task.objects.filter(pk__in=journals).values_list("pk", flat=True))
     # `retry_of` has no index, but a retry keeps its first task's trace.
     traces = {trace for _, journal, trace in calls if journal and journal not in kept}
     kept.update(Task.objects.filter(trace_id__in=traces, retry_of__in=journals).values_list("retry_of", flat=True))

@@ -71,7 +71,9 @@ class Export:
             self._add(name, call, call.trace_id, call.task_id, end, error, attributes)
 
     def _deliveries(self, deliveries: list[Delivery], **unused: Any) -> None:
-        traces = dict(Task.objects.filter(pk__in={row.task_id for row in deliveries}).values_list("pk", "trace_id"))
+        traces = dict(
+            Task.objects.filter(pk__in={row.task_id for row in deliveries if row.task_id}).values_list("pk", "trace_id")
+        )
         for row in deliveries:
             if row.task_id in traces:
                 attributes = {"reach.event": row.type, "reach.attempts": row.attempt_count}
