@@ -13,12 +13,12 @@ from gateway.replies import store
 from reach_core import jsonio, outbound
 from registry import lookups
 from registry.models import Tool
-from registry.models.tools import per_instance
+from registry.models.tools import per_tool
 
 _STALE_SECONDS = 3600  # How long after it expires a reply can stand in for a tool whose breaker is open.
 
 
-class Kept(msgspec.Struct, array_like=True):
+class CachedReply(msgspec.Struct, array_like=True):
     stored_at: float
     content_type: str
     body: bytes
@@ -28,7 +28,7 @@ class Kept(msgspec.Struct, array_like=True):
         return time.time() - self.stored_at
 
 
-@per_instance
+@per_tool
 def _definition(tool: Tool) -> str:
     return hashlib.sha256(jsonio.dumps([getattr(tool, f.attname) for f in Tool._meta.concrete_fields])).hexdigest()
 
@@ -45,12 +45,12 @@ async def key_of(tool: Tool, call: Call) -> str:
     return f"reach:cache:{call.tenant_id}:{hashlib.sha256(parts).hexdigest()}"
 
 
-async def find(key: str) -> Kept | None:
+async def find(key: str) -> CachedReply | None:
     stored = await store.get(key)
-    return None if stored is None else msgspec.msgpack.decode(stored, type=Kept)
+    return None if stored is None else msgspec.msgpack.decode(stored, type=CachedReply)
 
 
 async def keep(key: str, tool: Tool, tenant_id: int, body: bytes, content_type: str) -> None:
-    value = msgspec.msgpack.encode(Kept(time.time(), content_type.encode(errors="replace").decode(), body))
+    value = msgspec.msgpack.encode(CachedReply(time.time(), content_type.encode(errors="replace").decode(), body))
     with contextlib.suppress(RedisError):
         await store.put(str(tenant_id), key, value, tool.cache_seconds + _STALE_SECONDS)

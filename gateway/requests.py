@@ -13,7 +13,7 @@ from gateway.arguments.problems import InvalidArguments, Problem
 from gateway.styles import Unsendable, escaped
 from reach_core import jsonio, outbound
 from registry.models import Tool
-from registry.models.tools import per_instance
+from registry.models.tools import per_tool
 from registry.tool_rules import NOT_IN_HEADER, PLACEHOLDER, Layout, Placement, path_arguments
 
 T = TypeVar("T")
@@ -79,7 +79,7 @@ class _Template:
         }
 
 
-_template = per_instance(_Template)
+_template = per_tool(_Template)
 
 
 class _Draft:

@@ -6,11 +6,11 @@ from registry.cache import cached
 from registry.models import Agent, Credential, Key, Tenant, Tool, ToolLimit
 
 
-def own_or_shared(tenant_id: int) -> Q:
+def own_or_shared(tenant_id: int | None) -> Q:
     return Q(tenant_id=tenant_id) | Q(tenant=None)
 
 
-OWN_FIRST = F("tenant").asc(nulls_last=True)
+_OWN_FIRST = F("tenant").asc(nulls_last=True)
 
 
 @cached(Tenant)
@@ -54,6 +54,6 @@ def tool_limits() -> dict[tuple[int, int], ToolLimit]:
 @cached(Credential)
 def credential(tenant_id: int | None, name: str) -> Credential | None:
     """The tenant's own, or else the one that the operator offers to tenants. No tenant means the operator."""
-    found = Credential.objects.filter(Q(tenant_id=tenant_id) | Q(tenant=None), name=name).order_by(OWN_FIRST).first()
+    found = Credential.objects.filter(own_or_shared(tenant_id), name=name).order_by(_OWN_FIRST).first()
     usable = found and (found.tenant_id == tenant_id or found.shared or found.connects_per_tenant)
     return found if usable else None

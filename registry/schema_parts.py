@@ -40,8 +40,16 @@ def facets(root: Any, node: Any, *, certain: bool = False) -> list[dict[str, Any
 
 def property_names(root: Any, node: Any) -> list[str]:
     """The keys that the schema names for the object that `node` describes."""
-    parts = facets(root, node)
+    return names_in(facets(root, node))
+
+
+def names_in(parts: list[dict[str, Any]]) -> list[str]:
     return list(dict.fromkeys(name for p in parts for name in [*p.get("properties", ()), *p.get("required", ())]))
+
+
+def options_in(parts: list[dict[str, Any]]) -> list[Any]:
+    """The values that `enum` and `const` list."""
+    return [value for part in parts for value in part.get("enum", [part["const"]] if "const" in part else [])]
 
 
 def allows_unnamed(root: Any) -> bool:

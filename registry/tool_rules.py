@@ -136,7 +136,7 @@ def layout_problems(endpoint: str, layout: dict[str, Any], schema: Any, fixed: d
 def synonym_problems(synonyms: dict[str, dict[str, list[str]]], schema: Any) -> Iterator[str]:
     for path, table in synonyms.items():
         parts = schema_parts.facets_at(schema, path.split(".")) + schema_parts.facets_at(schema, [path])
-        values = [as_text(value) for p in parts for value in p.get("enum", [p["const"]] if "const" in p else [])]
+        values = [as_text(value) for value in schema_parts.options_in(parts)]
         if not values:
             hint = "" if parts else did_you_mean(path, schema_parts.property_names(schema, schema))
             yield f"`{path}` is not an argument with an enum in the request schema.{hint}"

@@ -14,7 +14,7 @@ from gateway.arguments.visible import full_schema
 from reach_core import jsonio
 from registry import sampling, schema_parts, schemas
 from registry.models import Tool
-from registry.models.tools import per_instance
+from registry.models.tools import per_tool
 from registry.tool_rules import TENANT, USER, strings_in
 
 MAX_ARGUMENTS = 10_000
@@ -201,4 +201,4 @@ def _shortened(repairs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [*repairs[:MAX_REPORTED_REPAIRS], *counts.values()]
 
 
-_contract = per_instance(_Contract)
+_contract = per_tool(_Contract)

@@ -16,9 +16,7 @@ class Keys:
     def __init__(self, root: Any, parts: _Parts, made: dict[frozenset[int], "Keys"]) -> None:
         self._root, self._parts, self._made = root, parts, made
         self._inner: dict[str | None, Keys | None] = {}
-        self.names = list(
-            dict.fromkeys(name for part in parts for name in [*part.get("properties", ()), *part.get("required", ())])
-        )
+        self.names = schema_parts.names_in(parts)
         self.known = frozenset(self.names)
         self.spellings = Spellings(self.names)
         self._any_object = any(self._offers_any_object(part) for part in parts)

@@ -151,7 +151,7 @@ class Repairer:
             return []
         holder = problems.holder(self._root, error)
         parts = [*schema_parts.facets(self._root, holder, certain=True), *self._certain(path)]
-        declared = {key for part in parts for key in [*part.get("properties", ()), *part.get("required", ())]}
+        declared = set(schema_parts.names_in(parts))
         undeclared = [key for key in value if key not in declared]
         if readings.Spellings(undeclared).all(name):
             edits = renames(path, value, undeclared, readings.Spellings([name, *declared]))

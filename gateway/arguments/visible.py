@@ -4,11 +4,11 @@ from typing import Any
 
 from registry import schema_parts
 from registry.models import Tool
-from registry.models.tools import per_instance
+from registry.models.tools import per_tool
 from registry.tool_rules import path_arguments
 
 
-@per_instance
+@per_tool
 def full_schema(tool: Tool) -> dict[str, Any]:
     """The request schema as an object schema that requires whatever the endpoint needs."""
     schema = {"type": "object", **(tool.request_schema or {})}
@@ -26,7 +26,7 @@ def full_schema(tool: Tool) -> dict[str, Any]:
     return schema
 
 
-@per_instance
+@per_tool
 def visible_schema(tool: Tool) -> dict[str, Any]:
     """An object schema without the fixed arguments. It is shared, so treat it as read-only."""
     schema = full_schema(tool)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 
+from gateway.bodies import FORM
 from gateway.credentials.auth import basic
 from gateway.credentials.errors import NeedsReconnecting, TokenServerUnavailable
 from gateway.credentials.redaction import Redactor
@@ -14,7 +15,6 @@ from registry.models import Credential
 SECONDS = 20
 _MAX_REPLY_BYTES = 200_000
 _LONGEST_LIFETIME = 365 * 86_400
-_FORM = "application/x-www-form-urlencoded"
 _TOKEN = re.compile(r"[ -~]+")
 _PASSING_ERRORS = ("temporarily_unavailable", "server_error", "slow_down")
 
@@ -31,7 +31,7 @@ async def ask(credential: Credential, form: dict[str, str]) -> Tokens:
     secret = credential.secret.reveal().strip()
     pair = f"{quote(credential.client_id, safe='')}:{quote(secret, safe='')}"
     form = {**credential.oauth_params, **form}
-    headers = {"Content-Type": _FORM, "Accept": "application/json"}
+    headers = {"Content-Type": FORM, "Accept": "application/json"}
     if secret and credential.client_auth == Credential.ClientAuth.BASIC:
         headers["Authorization"] = basic(pair)
     else:
@@ -63,7 +63,7 @@ async def ask(credential: Credential, form: dict[str, str]) -> Tokens:
 
 
 def _fields(reply: outbound.Reply) -> dict[str, Any]:
-    if reply.headers.get("Content-Type", "").startswith(_FORM):
+    if reply.headers.get("Content-Type", "").startswith(FORM):
         return dict(parse_qsl(reply.body.decode(errors="replace")))
     try:
         answer = jsonio.loads(reply.body)

@@ -6,6 +6,7 @@ from django.conf import settings
 from dispatch.callers import AGENT, LEASE, Caller
 from gateway.mcp_server import envelope, methods
 from gateway.mcp_server.envelope import RpcError
+from reach_core import jsonrpc
 from reach_core.errors import Forbidden, InvalidRequest
 from reach_core.hot import Request, Response, hot
 from reach_core.hot.messages import parse_json
@@ -21,9 +22,9 @@ async def mcp(request: Request, caller: Caller) -> Response:
     try:
         body = parse_json(await request.read())
     except InvalidRequest as error:
-        return Response(_error(None, RpcError(envelope.PARSE_ERROR, error.message)), 400)
+        return Response(_error(None, RpcError(jsonrpc.PARSE_ERROR, error.message)), 400)
     if isinstance(body, list) and len(body) > _MAX_BATCH:
-        refusal = RpcError(envelope.INVALID_REQUEST, f"The batch is over the limit of {_MAX_BATCH} messages.")
+        refusal = RpcError(jsonrpc.INVALID_REQUEST, f"The batch is over the limit of {_MAX_BATCH} messages.")
         return Response(_error(None, refusal), 400)
     # Only the revision that sends no version header has batches.
     if isinstance(body, list) and body and request.header(b"mcp-protocol-version") < "2025-06":

@@ -3,21 +3,22 @@
 The `mcp` package has these checks too, but importing it adds most of a second to every start.
 """
 
-import base64
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from gateway.mcp_protocol import (
+    CAPABILITIES_KEY,
+    HANDSHAKES,
+    HEADER_MISMATCH,
+    STATELESS,
+    UNSUPPORTED_VERSION,
+    VERSION_KEY,
+    decode_header,
+)
 from reach_core.hot import Request
+from reach_core.jsonrpc import INVALID_PARAMS, INVALID_REQUEST
 
-STATELESS = "2026-07-28"
-HANDSHAKES = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
-
-PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS = -32700, -32600, -32601, -32602
-HEADER_MISMATCH, UNSUPPORTED_VERSION = -32020, -32022
-
-_VERSION = "io.modelcontextprotocol/protocolVersion"
-_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 _ROUTING_HEADERS = (b"mcp-protocol-version", b"mcp-method", b"mcp-name")
 
 
@@ -56,8 +57,8 @@ def read(raw: Any, request: Request) -> Message | None:
         raise RpcError(INVALID_REQUEST, "`id` must be a string or an integer.")
     meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
     version = request.header(b"mcp-protocol-version")
-    stateless = _VERSION in meta or (version != "" and version not in HANDSHAKES)
-    if method == "initialize" and _VERSION not in meta and version != STATELESS:
+    stateless = VERSION_KEY in meta or (version != "" and version not in HANDSHAKES)
+    if method == "initialize" and VERSION_KEY not in meta and version != STATELESS:
         stateless = False
     message = Message(method, params, meta, stateless)
     if stateless:
@@ -66,20 +67,20 @@ def read(raw: Any, request: Request) -> Message | None:
 
 
 def _check_stateless(message: Message, version: str, request: Request) -> None:
-    if missing := [key for key in (_VERSION, _CAPABILITIES) if key not in message.meta]:
-        if version not in ("", STATELESS) and _VERSION in missing:
+    if missing := [key for key in (VERSION_KEY, CAPABILITIES_KEY) if key not in message.meta]:
+        if version not in ("", STATELESS) and VERSION_KEY in missing:
             raise _unsupported(version)
         raise RpcError(INVALID_PARAMS, f"`params._meta` lacks {' and '.join(missing)}.")
     if request.repeats_a_header():
         counts = Counter(name for name, _ in request.scope["headers"])
         if any(counts[name] > 1 for name in _ROUTING_HEADERS):
             raise RpcError(HEADER_MISMATCH, "An MCP header was sent twice.")
-    if version != message.meta[_VERSION]:
+    if version != message.meta[VERSION_KEY]:
         raise RpcError(HEADER_MISMATCH, "The MCP-Protocol-Version header does not match the body.")
     if request.header(b"mcp-method") != message.method:
         raise RpcError(HEADER_MISMATCH, "The Mcp-Method header does not match the body.")
     name = message.params.get("name") if message.method == "tools/call" else None
-    if name is not None and _decoded(request.header(b"mcp-name")) != name:
+    if name is not None and decode_header(request.header(b"mcp-name")) != name:
         raise RpcError(HEADER_MISMATCH, "The Mcp-Name header does not match the body.")
     if version != STATELESS:
         raise _unsupported(version)
@@ -88,12 +89,3 @@ def _check_stateless(message: Message, version: str, request: Request) -> None:
 def _unsupported(version: str) -> RpcError:
     data = {"supported": [STATELESS], "requested": version}
     return RpcError(UNSUPPORTED_VERSION, "This protocol version is not supported.", data=data)
-
-
-def _decoded(value: str) -> str | None:
-    if not (value.startswith("=?base64?") and value.endswith("?=")):
-        return value
-    try:
-        return base64.b64decode(value[9:-2], validate=True).decode()
-    except ValueError:
-        return None

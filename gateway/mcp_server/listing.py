@@ -10,7 +10,7 @@ from gateway.mcp_server.names import CALL, MORE, SEARCH, Names
 from reach_core import jsonio
 from reach_core.shapes import Shape
 from registry.models import Tool
-from registry.models.tools import per_instance
+from registry.models.tools import per_tool
 
 Select = Annotated[str, msgspec.Meta(description="A JMESPath expression that picks the parts you need.")]
 
@@ -55,12 +55,12 @@ MORE_TOOL = _built_in(MORE, More, read_only=True)
 SEARCH_TOOLS = [_built_in(SEARCH, Search, read_only=True), _built_in(CALL, CallByName, read_only=False), MORE_TOOL]
 
 
-@per_instance
+@per_tool
 def _encoded_schema(tool: Tool) -> msgspec.Raw:
     return msgspec.Raw(jsonio.dumps(arguments.visible_schema(tool)))
 
 
-@per_instance
+@per_tool
 def mirrors_headers(tool: Tool) -> bool:
     """Whether clients copy some of the tool's arguments into Mcp-Param headers."""
     return b'"x-mcp-header"' in bytes(_encoded_schema(tool))

@@ -5,26 +5,19 @@ from typing import Any
 
 from dispatch.callers import Caller
 from gateway import arguments, catalogue, history, reading, search
+from gateway.mcp_protocol import HANDSHAKES, HEADER_MISMATCH, IMPLEMENTATION, STATELESS
 from gateway.mcp_server import listing, results
-from gateway.mcp_server.envelope import (
-    HANDSHAKES,
-    HEADER_MISMATCH,
-    INVALID_PARAMS,
-    METHOD_NOT_FOUND,
-    STATELESS,
-    Message,
-    RpcError,
-)
+from gateway.mcp_server.envelope import Message, RpcError
 from gateway.mcp_server.names import CALL, MORE, SEARCH, names
 from gateway.outcomes import CallReply, Status
 from gateway.pipeline import CallRequest, Pipeline
 from reach_core import shapes
 from reach_core.errors import Conflict, InvalidRequest, NotFound
 from reach_core.hot import Request
+from reach_core.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND
 from registry import lookups
 from registry.models import Agent, Tool
 
-_SERVER = {"name": "agent-reach", "version": "1"}
 _CAPABILITIES: dict[str, Any] = {"tools": {}}
 _CACHING = {"ttlMs": 1000, "cacheScope": "private"}
 _PAGE = 1000
@@ -38,12 +31,12 @@ async def answer(message: Message, caller: Caller, request: Request) -> dict[str
         case "tools/list", stateless:
             return await _list(message, caller) | (_CACHING if stateless else {})
         case "server/discover", True:
-            meta = {"io.modelcontextprotocol/serverInfo": _SERVER}
+            meta = {"io.modelcontextprotocol/serverInfo": IMPLEMENTATION}
             return {"supportedVersions": [STATELESS], "capabilities": _CAPABILITIES, "_meta": meta, **_CACHING}
         case "initialize", False:
             wanted = message.params.get("protocolVersion")
             version = wanted if wanted in HANDSHAKES else HANDSHAKES[0]
-            return {"protocolVersion": version, "capabilities": _CAPABILITIES, "serverInfo": _SERVER}
+            return {"protocolVersion": version, "capabilities": _CAPABILITIES, "serverInfo": IMPLEMENTATION}
         case "ping", False:
             return {}
     # To an older client, a 404 would mean that its session has ended.

@@ -16,13 +16,13 @@ _MAX_SESSIONS = 10_000
 
 
 @dataclass(slots=True)
-class _Slot:
+class _Connection:
     session: Session | None = None
     opening: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 # By tenant, endpoint, credential and static headers: a server may keep state in a session.
-_slots: dict[tuple[Any, ...], _Slot] = {}
+_connections: dict[tuple[Any, ...], _Connection] = {}
 
 
 async def send(
@@ -32,14 +32,14 @@ async def send(
     link = Link(
         outbound.encoded(tool.endpoint), auth, {**tool.headers, **(headers or {})}, seconds, tool.max_reply_bytes
     )
-    slot = _slot((tenant_id, tool.endpoint, tool.credential, *tool.headers.items()))
+    connection = _connection((tenant_id, tool.endpoint, tool.credential, *tool.headers.items()))
     params = {"name": tool.upstream_name or tool.name, "arguments": arguments}
 
     async def call() -> Answer:
-        session = slot.session or await _open(slot, link)
+        session = connection.session or await _open(connection, link)
         answer = await session.ask(link, "tools/call", params, tool.request_schema)
-        if slot.session is session and (sessions.is_lost(answer) or answer.reply.status == 403):
-            slot.session = None
+        if connection.session is session and (sessions.is_lost(answer) or answer.reply.status == 403):
+            connection.session = None
         return answer
 
     try:
@@ -54,19 +54,19 @@ async def send(
     return results.as_reply(answer)
 
 
-def _slot(key: tuple[Any, ...]) -> _Slot:
-    if key not in _slots:
-        if len(_slots) >= _MAX_SESSIONS and (oldest := _slots.pop(next(iter(_slots))).session):
+def _connection(key: tuple[Any, ...]) -> _Connection:
+    if key not in _connections:
+        if len(_connections) >= _MAX_SESSIONS and (oldest := _connections.pop(next(iter(_connections))).session):
             runtime.spawn(oldest.close())
-        _slots[key] = _Slot()
-    return _slots[key]
+        _connections[key] = _Connection()
+    return _connections[key]
 
 
-async def _open(slot: _Slot, link: Link) -> Session:
+async def _open(connection: _Connection, link: Link) -> Session:
     try:
-        async with asyncio.timeout(link.left), slot.opening:
-            slot.session = slot.session or await sessions.open_session(link)
-            return slot.session
+        async with asyncio.timeout(link.left), connection.opening:
+            connection.session = connection.session or await sessions.open_session(link)
+            return connection.session
     except TimeoutError:
         raise outbound.TimedOut(f"No MCP session within {link.seconds:.3g} s.", sent=False) from None
     except outbound.OutboundError as error:
@@ -76,5 +76,5 @@ async def _open(slot: _Slot, link: Link) -> Session:
 
 @runtime.on_close
 async def close() -> None:
-    await asyncio.gather(*(slot.session.close() for slot in _slots.values() if slot.session))
-    _slots.clear()
+    await asyncio.gather(*(connection.session.close() for connection in _connections.values() if connection.session))
+    _connections.clear()

@@ -4,12 +4,13 @@ from typing import Any
 
 from multidict import CIMultiDict
 
-from gateway.mcp_upstream.wire import METHOD_NOT_FOUND, Answer
+from gateway.mcp_upstream.wire import Answer
 from reach_core import jsonio, outbound
+from reach_core.jsonrpc import INTERNAL_ERROR, METHOD_NOT_FOUND
 
 _JSON = CIMultiDict({"Content-Type": "application/json"})
 _TEXT = CIMultiDict({"Content-Type": "text/plain; charset=utf-8"})
-_STATUS_OF_ERROR = {METHOD_NOT_FOUND: 404, -32603: 500}
+_STATUS_OF_ERROR = {METHOD_NOT_FOUND: 404, INTERNAL_ERROR: 500}
 
 
 def as_reply(answer: Answer) -> outbound.Reply:

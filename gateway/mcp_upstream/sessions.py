@@ -1,26 +1,29 @@
 """Finds out which generation of MCP a server speaks, and keeps the session that an older one wants."""
 
-import base64
 import dataclasses
 import itertools
-import re
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.mcp_upstream.wire import METHOD_NOT_FOUND, Answer, Link
+from gateway.mcp_protocol import (
+    CAPABILITIES_KEY,
+    HANDSHAKES,
+    IMPLEMENTATION,
+    STATELESS,
+    UNSUPPORTED_VERSION,
+    VERSION_KEY,
+    encode_header,
+)
+from gateway.mcp_upstream.wire import Answer, Link
 from reach_core import outbound, runtime
+from reach_core.jsonrpc import METHOD_NOT_FOUND
+from registry.tool_rules import HEADER_NAME
 
-STATELESS = "2026-07-28"
-HANDSHAKES = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
-_UNSUPPORTED_VERSION = -32022
-_CLIENT = {"name": "agent-reach", "version": "1"}
 _META = {
-    "io.modelcontextprotocol/protocolVersion": STATELESS,
-    "io.modelcontextprotocol/clientCapabilities": {},
-    "io.modelcontextprotocol/clientInfo": _CLIENT,
+    VERSION_KEY: STATELESS,
+    CAPABILITIES_KEY: {},
+    "io.modelcontextprotocol/clientInfo": IMPLEMENTATION,
 }
-_PLAIN_HEADER = re.compile(r"(?!=\?base64\?)[!-~]([ -~]*[!-~])?")
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _ids = itertools.count(1)
 
 
@@ -46,7 +49,7 @@ class Session:
         if self.version == STATELESS:
             headers["Mcp-Method"] = method
             if "name" in params:
-                headers |= {"Mcp-Name": _header_value(params["name"]), **_mirrored(schema, params["arguments"])}
+                headers |= {"Mcp-Name": encode_header(params["name"]), **_mirrored(schema, params["arguments"])}
             params = {**params, "_meta": _META}
         try:
             return await link.post(headers, {"id": asked, "method": method, "params": params})
@@ -66,7 +69,7 @@ def is_lost(answer: Answer) -> bool:
     """Whether the transport turned the request away unread, as a server does that has restarted."""
     unread = not isinstance(answer.message.get("id"), int)
     return answer.reply.status in (400, 404) and (
-        unread or answer.error.get("code") in (_UNSUPPORTED_VERSION, METHOD_NOT_FOUND)
+        unread or answer.error.get("code") in (UNSUPPORTED_VERSION, METHOD_NOT_FOUND)
     )
 
 
@@ -80,7 +83,7 @@ async def open_session(link: Link) -> Session:
     if probe.reply.status == 401:
         raise Refused(probe)
 
-    hello = {"protocolVersion": HANDSHAKES[0], "capabilities": {}, "clientInfo": _CLIENT}
+    hello = {"protocolVersion": HANDSHAKES[0], "capabilities": {}, "clientInfo": IMPLEMENTATION}
     answer = await link.post({}, {"id": next(_ids), "method": "initialize", "params": hello})
     if answer.result is None:
         raise Refused(probe if probe.reply.status >= 429 > answer.reply.status else answer)
@@ -103,12 +106,6 @@ def _mirrored(schema: Any, arguments: Any) -> dict[str, str]:
         name = inner.get("x-mcp-header") if isinstance(inner, dict) else None
         if isinstance(value, dict):
             headers |= _mirrored(inner, value)
-        elif isinstance(name, str) and _HEADER_NAME.fullmatch(name) and isinstance(value, str | int | float):
-            headers[f"Mcp-Param-{name}"] = _header_value(str(value).lower() if isinstance(value, bool) else str(value))
+        elif isinstance(name, str) and HEADER_NAME.fullmatch(name) and isinstance(value, str | int | float):
+            headers[f"Mcp-Param-{name}"] = encode_header(str(value).lower() if isinstance(value, bool) else str(value))
     return headers
-
-
-def _header_value(text: str) -> str:
-    if _PLAIN_HEADER.fullmatch(text):
-        return text
-    return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="

@@ -16,9 +16,9 @@ from yarl import URL
 from gateway.credentials import Auth
 from gateway.replies import decoding
 from reach_core import jsonio, outbound, sse
+from reach_core.jsonrpc import METHOD_NOT_FOUND
 
 _ACCEPT = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
-METHOD_NOT_FOUND = -32601
 
 
 @dataclass(slots=True)

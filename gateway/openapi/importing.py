@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
-from django.db.models import Q
 
 from gateway import bodies, imports
 from gateway.imports import Offer, Plan, Progress, Skipped
@@ -17,6 +16,7 @@ from gateway.openapi.translation import Translator
 from reach_core import jsonio
 from reach_core.errors import InvalidRequest
 from reach_core.shapes import did_you_mean
+from registry.lookups import own_or_shared
 from registry.models import Credential, Tenant, Tool
 from registry.models.base import validate_http_url, validate_name
 
@@ -166,7 +166,7 @@ def _notes(description: Description, plan: Plan, tenant: Tenant | None, credenti
     secured = description.document.get("security") or any(op.source.get("security") for op in description.operations)
     if secured and not any(change.tool.credential for change in plan.changes):
         notes.append("The API asks for authentication, and the tools have no credential.")
-    usable = Credential.objects.filter(Q(tenant=tenant) | Q(tenant=None)) if tenant else Credential.objects.all()
+    usable = Credential.objects.filter(own_or_shared(tenant.pk)) if tenant else Credential.objects.all()
     if credential and not usable.filter(name=credential).exists():
         notes.append(f"There is no credential named `{credential}` yet. Calls fail until there is.")
     return notes

@@ -4,12 +4,12 @@ import copy
 from typing import Any
 
 from registry import schema_parts, schemas
-from registry.models.tools import Tool, per_instance
+from registry.models.tools import Tool, per_tool
 
 _NAMED = 3
 
 
-@per_instance
+@per_tool
 def _validator(tool: Tool) -> schemas.Validator:
     return schemas.compile(tool.response_schema)
 

@@ -24,7 +24,7 @@ def is_image(value: Any) -> bool:
     )
 
 
-def _blocks(data: Any) -> list[Any] | None:
+def content_blocks(data: Any) -> list[Any] | None:
     content = data.get("content") if type(data) is dict and len(data) == 1 else None
     return content if type(content) is list else None
 
@@ -36,7 +36,7 @@ def split_images(data: Any) -> tuple[Any, list[dict[str, str]]]:
     """
     if is_image(data):
         return None, [data]
-    if (blocks := _blocks(data)) and (images := list(filter(is_image, blocks))):
+    if (blocks := content_blocks(data)) and (images := list(filter(is_image, blocks))):
         others = [block for block in blocks if not is_image(block)]
         return {"content": others} if others else None, images
     return data, []
@@ -61,5 +61,5 @@ def set_aside(data: Any) -> tuple[Any, list[dict[str, str]]]:
 def put_back(rest: Any, images: list[Any]) -> Any:
     if rest is None:
         return images[0] if len(images) == 1 else {"content": images}
-    blocks = _blocks(rest)
+    blocks = content_blocks(rest)
     return {"content": [*([rest] if blocks is None else blocks), *images]}

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from gateway.replies.images import content_blocks
+
 _LIST_MARK = re.compile(r"\[\*?\]|^\$(?=[.\[])")
 _MAX_REMEMBERED = 500
 
@@ -73,8 +75,8 @@ def apply(value: Any, kept: Paths | None, dropped: Paths | None) -> Any:
 
 def apply_to_blocks(value: Any, kept: Paths | None, dropped: Paths | None) -> Any:
     """An MCP tool may put a caption or a picture beside its JSON. The paths mean the same as when it does not."""
-    blocks = value.get("content") if type(value) is dict and len(value) == 1 else None
-    if type(blocks) is not list or not any(map(_is_json_block, blocks)):
+    blocks = content_blocks(value)
+    if blocks is None or not any(map(_is_json_block, blocks)):
         return apply(value, kept, dropped)
     blocks = [
         {**block, "json": apply(block["json"], kept, dropped)} if _is_json_block(block) else block

@@ -10,7 +10,7 @@ from gateway.replies.decoding import BadReply, decode, parse
 from gateway.replies.tokens import measure
 from reach_core import jsonio
 from reach_core.errors import InvalidRequest
-from registry.models.tools import Tool, TrimRules, per_instance
+from registry.models.tools import Tool, TrimRules, per_tool
 
 MIN_TOKENS = 50
 MAX_DEPTH = 300
@@ -46,7 +46,7 @@ class _Compiled:
         self.drop = rules.Paths.of(self.rules.drop)
 
 
-_compiled = per_instance(_Compiled)
+_compiled = per_tool(_Compiled)
 
 
 def shape(

@@ -18,8 +18,3 @@ async def find(tenant_id: int, agent: Agent | None, query: str, limit: int) -> l
         finders.BUILDER, finders.of, tools
     )
     return finder.find(query[:MAX_QUERY_CHARS], limit)
-
-
-async def search(tenant_id: int, agent: Agent | None, query: str, limit: int) -> list[int]:
-    """The primary keys of `find`."""
-    return [tool.pk for tool in await find(tenant_id, agent, query, limit)]

@@ -6,14 +6,12 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from dispatch.callers import TENANT, Caller
-from reach_core import shapes
+from reach_core import jsonrpc, shapes
 from reach_core.errors import ReachError
 from reach_core.hot import EventStream, Request, Response, ServerEvent, hot
 from reach_core.hot.messages import parse_json
 from reach_site.a2a import cards, methods, wire
 from reach_site.a2a.wire import RpcError
-
-_INTERNAL_ERROR = -32603
 
 
 @hot("GET", "/.well-known/agent-card.json", tokens=())
@@ -36,16 +34,16 @@ async def call(request: Request, caller: Caller) -> Response | EventStream:
 @hot("POST", "/a2a/{skill}", tokens=(TENANT,), waits=True)
 async def call_skill(request: Request, caller: Caller, skill: str) -> Response | EventStream:
     head: dict[str, Any] = {"jsonrpc": "2.0", "id": None}
-    number = wire.PARSE_ERROR
+    number = jsonrpc.PARSE_ERROR
     try:
         body = parse_json(await request.read())
-        number = wire.INVALID_REQUEST
+        number = jsonrpc.INVALID_REQUEST
         envelope = shapes.convert(body, wire.Envelope)
-        head["id"], number = envelope.id, wire.INVALID_PARAMS
+        head["id"], number = envelope.id, jsonrpc.INVALID_PARAMS
         _check_version(request)
         if envelope.method not in methods.METHODS:
             hint = shapes.did_you_mean(envelope.method, methods.METHODS)
-            raise RpcError(wire.METHOD_NOT_FOUND, f"There is no method `{envelope.method[:100]}`.{hint}")
+            raise RpcError(jsonrpc.METHOD_NOT_FOUND, f"There is no method `{envelope.method[:100]}`.{hint}")
         shape, method = methods.METHODS[envelope.method]
         result = await method(
             methods.Visit(request, caller.tenant, skill), shapes.convert(envelope.params or {}, shape)
@@ -53,7 +51,7 @@ async def call_skill(request: Request, caller: Caller, skill: str) -> Response |
     except ReachError as error:
         # A full queue keeps its status and Retry-After, which clients and proxies know how to obey.
         passing = error.status == 429 or error.status >= 500
-        number = error.number if isinstance(error, RpcError) else _INTERNAL_ERROR if passing else number
+        number = error.number if isinstance(error, RpcError) else jsonrpc.INTERNAL_ERROR if passing else number
         reply = {**head, "error": {"code": number, "message": error.message}}
         return Response(reply, error.status if passing else 200, error.headers)
     return Response({**head, "result": result}) if isinstance(result, dict) else EventStream(_events(head, result))

@@ -14,7 +14,7 @@ from reach_core import db, shapes, tracing
 from reach_core.errors import InvalidRequest, NotFound
 from reach_core.hot import Request
 from reach_site.a2a import cards, listing, parts, push, rendering, wire
-from reach_site.a2a.rendering import Json
+from reach_site.a2a.parts import Json
 from reach_site.a2a.wire import RpcError
 from registry.models import Tenant
 

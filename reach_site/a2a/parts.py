@@ -7,7 +7,8 @@ from typing import Any
 
 from reach_core import jsonio
 
-Part = dict[str, Any]
+Json = dict[str, Any]
+Part = Json
 
 _JSON = "application/json"
 _CONTENT = {"text", "raw", "url", "data"}

@@ -1,12 +1,10 @@
 """What is known of a task at an A2A agent, and what of it is worth reporting. It works on the protocol's JSON."""
 
 import itertools
-from typing import Any
 
 from dispatch.reporting import Complete, Fail, Output, Progress, Report
 from reach_site.a2a import parts
-
-Json = dict[str, Any]
+from reach_site.a2a.parts import Json
 
 WAITING = {"TASK_STATE_INPUT_REQUIRED": "input_required", "TASK_STATE_AUTH_REQUIRED": "auth_required"}
 _FAILURES = {
@@ -18,8 +16,8 @@ _FAILURES = {
 
 
 class RemoteTask:
-    def __init__(self, task_id: str = "") -> None:
-        self.id = task_id
+    def __init__(self) -> None:
+        self.id = ""
         self.state = ""
         self._artifacts: dict[str, list[parts.Part]] = {}
         self._said: list[parts.Part] = []

@@ -6,6 +6,7 @@ from typing import Any
 
 from dispatch.models import Event, Task
 from reach_site.a2a import parts
+from reach_site.a2a.parts import Json
 
 STATES = {
     "pending": "TASK_STATE_SUBMITTED",
@@ -15,7 +16,6 @@ STATES = {
     "failed": "TASK_STATE_FAILED",
     "cancelled": "TASK_STATE_CANCELED",
 }
-Json = dict[str, Any]
 
 
 def task(task: Task, history_length: int | None = None, artifacts: bool = True) -> Json:

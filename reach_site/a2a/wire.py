@@ -10,7 +10,6 @@ from reach_core.shapes import Label
 
 ENTRY = "a2a"
 
-PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS = -32700, -32600, -32601, -32602
 TASK_NOT_FOUND, NOT_CANCELABLE, UNSUPPORTED, VERSION_NOT_SUPPORTED = -32001, -32002, -32004, -32009
 
 _HeaderText = Annotated[str, msgspec.Meta(max_length=4000, pattern=r"^[ -~]*\Z")]

@@ -48,7 +48,15 @@ async def _is_accepted(url: str, key: str) -> bool:
 async def _reach(*words: str, given: str = "", **environment: str) -> str:
     pipe = asyncio.subprocess.PIPE
     command = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "reach_site", *words, stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ | environment
+        sys.executable,
+        "-P",
+        "-m",
+        "reach_site",
+        *words,
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        env=os.environ | environment,
     )
     try:
         printed, complaint = await command.communicate(given.encode())

@@ -7,8 +7,8 @@ from django.db import models, transaction
 from reach_core.crypto import UnreadableSecret
 from reach_core.fields import JSONText, Secret, SecretField
 from registry.models.base import Shareable, validate_http_url
+from registry.tool_rules import HEADER_NAME
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 # Headers that frame or route a request, or that a proxy vouches for.
 _RESERVED_HEADER = re.compile(
     r"host|connection|upgrade|te|expect|forwarded|transfer-encoding|accept-encoding|x-real-ip"
@@ -130,7 +130,7 @@ class Credential(Shareable):
         if ":" in self.username:
             problems["username"] = "A user name cannot hold a colon."
         if self.type == self.Type.HEADER and self.parameter:
-            if not _HEADER_NAME.fullmatch(self.parameter):
+            if not HEADER_NAME.fullmatch(self.parameter):
                 problems["parameter"] = "This is not a valid header name."
             elif _RESERVED_HEADER.fullmatch(self.parameter.lower().replace("_", "-")):
                 problems["parameter"] = "This header controls the request itself, and cannot carry a secret."

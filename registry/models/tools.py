@@ -176,7 +176,7 @@ class Tool(Shareable):
         return self.kind == self.Kind.HTTP and self.method in ("GET", "HEAD")
 
 
-def per_instance(derive: Callable[[Tool], T]) -> Callable[[Tool], T]:
+def per_tool(derive: Callable[[Tool], T]) -> Callable[[Tool], T]:
     """Work something out once for each Tool object. The cache replaces the object when its row changes."""
 
     def lookup(tool: Tool) -> T:

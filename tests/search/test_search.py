@@ -51,7 +51,7 @@ def test_only_the_callers_tools_are_found(tenant, outsider):
     tool("b", "orders", tenant=tenant, enabled=False)
     tool("c", "orders", tenant=outsider)
     shared = tool("d", "orders")
-    assert runtime.run(search.search(tenant.pk, None, "orders", 9)) == [own.pk, shared.pk]
+    assert runtime.run(search.find(tenant.pk, None, "orders", 9)) == [own, shared]
     agent = Agent.objects.create(name="helper", tenant=tenant, tools=["d"])
     assert found(tenant, "orders", agent) == ["d"]
     assert found(tenant, "a", agent) == []

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.decorators import login_required
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
@@ -11,6 +11,7 @@ from django.views.decorators.cache import never_cache
 from gateway.credentials import actions, connecting
 from reach_site.portal.forms import CredentialForm
 from reach_site.portal.views.base import Section, deed, form_page, notice, page, refusals_on
+from registry.lookups import own_or_shared
 from registry.models import Credential, Tool
 
 _CONNECTING = "portal_connecting"
@@ -38,7 +39,7 @@ class Credentials(Section):
     @page("")
     def index(self) -> HttpResponse:
         rows = [(credential, actions.status(credential, self.tenant.pk)) for credential in self.rows()]
-        tools = Tool.objects.filter(Q(tenant=self.tenant) | Q(tenant=None), enabled=True).exclude(credential="")
+        tools = Tool.objects.filter(own_or_shared(self.tenant.pk), enabled=True).exclude(credential="")
         lacking = tools.exclude(credential__in=self.rows().values("name")).exclude(
             credential__in=Credential.objects.filter(shared=True).values("name")
         )

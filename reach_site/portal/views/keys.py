@@ -1,7 +1,6 @@
 from django.http import HttpResponse
 
 from reach_site.console import paging
-from reach_site.console.admin.keys import state_of
 from reach_site.portal.forms import KeyForm
 from reach_site.portal.views.base import Section, deed, form_page, page
 from registry import keys
@@ -15,7 +14,7 @@ class Keys(Section):
     @page("")
     def index(self, token: str = "") -> HttpResponse:
         found = paging.newest(self.request, self.rows())
-        return self.render("keys", "Keys", page=found, keys=[(key, state_of(key)) for key in found.rows], token=token)
+        return self.render("keys", "Keys", page=found, keys=[(key, key.state) for key in found.rows], token=token)
 
     @form_page("new/")
     def add(self) -> HttpResponse:
