@@ -6,7 +6,6 @@ argument does not hold back the source's changes to another.
 """
 
 import copy
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -196,7 +195,7 @@ def _change(offer: Offer, row: Tool | None, fields: list[str]) -> Change:
 
 
 def _digest(value: Any) -> str:
-    return hashlib.blake2b(jsonio.dumps(value, sort_keys=True), digest_size=6).hexdigest()
+    return jsonio.digest(value, 6)
 
 
 def _digests(value: Any, levels: int) -> Any:

@@ -5,8 +5,6 @@ import contextlib
 import time
 from dataclasses import dataclass
 
-from yarl import URL
-
 from gateway import credentials, mcp_upstream
 from gateway.models import Call
 from gateway.outcomes import CallFailed, Status, outcome_unknown
@@ -129,12 +127,7 @@ class Sending:
 
 def _redirected(request: outbound.Request, reply: outbound.Reply) -> outbound.Request | None:
     """The request to make next, if the redirect stays within the origin. Nothing follows one that leaves it."""
-    here = URL(request.url, encoded=True)
-    try:
-        there = here.join(URL(reply.headers["Location"]))
-        if (there.scheme, there.host, there.port, there.user) != (here.scheme, here.host, here.port, None):
-            return None
-    except (KeyError, ValueError):
+    if (there := outbound.redirect_within_origin(request.url, reply)) is None:
         return None
     if request.method in ("GET", "HEAD") or reply.status in (307, 308):
         return outbound.Request(request.method, str(there), request.headers, request.body)

@@ -15,5 +15,5 @@ def retry_after(header: str | None) -> float | None:
     text = (header or "").strip()
     if text.isascii() and text.isdigit():
         return float(text[:12])
-    moment = parsedate_tz(text)
-    return max(0, mktime_tz(moment) - time.time()) if moment and moment[0] <= 9999 else None
+    moment = parsedate_tz(text[:64])
+    return max(0, mktime_tz(moment) - time.time()) if moment and 0 < moment[0] <= 9999 else None

@@ -1,7 +1,8 @@
-"""Encryption of secrets at rest, and keys derived for signing."""
+"""Encryption of secrets at rest, digests of tokens, and keys derived for signing."""
 
 import base64
 import functools
+import hashlib
 import hmac
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
@@ -22,6 +23,11 @@ def _derive(secret_key: str, purpose: str) -> bytes:
 def keys_for(purpose: str) -> list[bytes]:
     """The current key for this purpose, then those of earlier secret keys, which only verify and decrypt."""
     return [_derive(key, purpose) for key in (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)]
+
+
+def token_digest(token: str) -> str:
+    """What is stored of a key or an invitation. Each is 256 random bits, so a fast hash is enough."""
+    return hashlib.sha256(token.encode()).hexdigest()
 
 
 def _cipher() -> MultiFernet:

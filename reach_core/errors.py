@@ -102,3 +102,8 @@ class StoreUnavailable(ReachError):
 
     def __init__(self) -> None:
         super().__init__("The service cannot reach its database or Redis. Try again shortly.", retry_after=1)
+
+
+def for_caller(error: Exception) -> ReachError:
+    """What to show for an error that was caught as a ReachError or one of STORE_DOWN."""
+    return error if isinstance(error, ReachError) else StoreUnavailable()

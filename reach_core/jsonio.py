@@ -4,6 +4,7 @@ msgspec does the work. It cannot carry half of a surrogate pair, which JSON allo
 produces by cutting a string inside an emoji, so only such documents go through the standard library.
 """
 
+import hashlib
 import json
 import re
 from decimal import Decimal
@@ -66,6 +67,25 @@ def _piecemeal(value: Any, sort_keys: bool) -> bytes:
     if isinstance(value, list | tuple):
         return b"[%s]" % b",".join([_piecemeal(item, sort_keys) for item in value])
     return _encode(value)
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else dumps(value).decode()
+
+
+def object_in(text: bytes) -> dict[str, Any]:
+    """The JSON object that the text holds. Empty if it holds anything else."""
+    try:
+        value = loads(text)
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def digest(value: Any, size: int = 16) -> str:
+    """`size` bytes in hex, the same in whatever order the keys come."""
+    return hashlib.blake2b(dumps(value, sort_keys=True), digest_size=size).hexdigest()
 
 
 def deeper_than(value: Any, limit: int) -> bool:

@@ -55,7 +55,9 @@ class TimedOut(OutboundError):
 
 
 class ReplyTooLarge(OutboundError):
-    pass
+    @classmethod
+    def over(cls, max_bytes: int) -> "ReplyTooLarge":
+        return cls(f"The reply is larger than the limit of {max_bytes:,} bytes.", sent=True)
 
 
 class AddressRefused(OutboundError):
@@ -69,6 +71,17 @@ class _Refusal(OSError):
 def encoded(url: str) -> str:
     """A URL as a person types it, made ready to send."""
     return str(URL(url))
+
+
+def redirect_within_origin(url: str, reply: Reply) -> URL | None:
+    """Where a reply to `url` points, unless that is another origin."""
+    here = URL(url, encoded=True)
+    try:
+        there = here.join(URL(reply.headers["Location"]))
+        same = (there.scheme, there.host, there.port, there.user) == (here.scheme, here.host, here.port, None)
+    except (KeyError, ValueError):
+        return None
+    return there if same else None
 
 
 def check_address(host: str, port: int | None = None) -> None:
@@ -123,6 +136,7 @@ def _session(guarded: bool) -> aiohttp.ClientSession:
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None),
             headers={"User-Agent": "agent-reach", "Accept-Encoding": "gzip"},
+            skip_auto_headers=["Content-Type"],  # It would call a POST with no body application/octet-stream.
             max_line_size=65536,
             max_field_size=65536,
         )
@@ -178,7 +192,7 @@ async def read(response: aiohttp.ClientResponse, max_bytes: int = MAX_REPLY_BYTE
             size += len(chunk)
             _unfinished_bytes += len(chunk)
             if max(size, response.content_length or 0) > max_bytes:
-                raise ReplyTooLarge(f"The reply is larger than the limit of {max_bytes:,} bytes.", sent=True)
+                raise ReplyTooLarge.over(max_bytes)
             if size > _LARGE_BYTES and _unfinished_bytes > _UNFINISHED_BYTES and (not end_turn or end_turn.done()):
                 end_turn = await _take_turn()
         return b"".join(chunks)

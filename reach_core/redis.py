@@ -63,9 +63,9 @@ class Script:
         self._source = source
         self._sha = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
 
-    async def __call__(self, *arguments: bytes | str | float) -> Any:
+    async def __call__(self, *arguments: bytes | str | float, keys: tuple[str, ...] = ()) -> Any:
         client = async_client()
         try:
-            return await client.execute_command("EVALSHA", self._sha, 0, *arguments)
+            return await client.execute_command("EVALSHA", self._sha, len(keys), *keys, *arguments)
         except NoScriptError:
-            return await client.execute_command("EVAL", self._source, 0, *arguments)
+            return await client.execute_command("EVAL", self._source, len(keys), *keys, *arguments)

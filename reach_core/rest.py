@@ -4,11 +4,12 @@ from typing import IO, Any
 
 from django.core.exceptions import ValidationError
 from django.http import Http404
-from rest_framework import exceptions, pagination, parsers, renderers
+from rest_framework import exceptions, pagination, parsers, renderers, serializers
 from rest_framework.response import Response
 
 from reach_core import errors, jsonio
 from reach_core.hot.messages import parse_json
+from reach_core.shapes import did_you_mean
 
 
 class JSONParser(parsers.BaseParser):
@@ -52,6 +53,16 @@ class NewestFirst(pagination.CursorPagination):
             "required": ["results", "next"],
             "properties": {"results": schema, "next": {"type": ["string", "null"], "format": "uri"}},
         }
+
+
+class StrictSerializer(serializers.Serializer):
+    """A misspelt key is an error, never ignored."""
+
+    def validate(self, values: dict[str, Any]) -> dict[str, Any]:
+        for key in self.initial_data.keys() - self.fields.keys():
+            writable = [name for name, field in self.fields.items() if not field.read_only]
+            raise serializers.ValidationError(f"Unknown field `{key}`.{did_you_mean(key, writable)}")
+        return values
 
 
 def handle_exception(raised: Exception, context: Any) -> Response | None:

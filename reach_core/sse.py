@@ -1,5 +1,6 @@
 """Reads server-sent events from an outbound reply."""
 
+import codecs
 from collections.abc import AsyncIterator
 
 import aiohttp
@@ -20,10 +21,14 @@ class Reader:
     async def read(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         """The data of each event. The cap is on the whole stream."""
         data: list[bytes] = []
+        # An event that is cut off leaves no trace, so that a resumed stream sends it again.
+        self.event, event_id, start = "", self.last_id, codecs.BOM_UTF8
         async for line in self._lines(response):
+            line, start = line.removeprefix(start), b""
             name, _, value = line.partition(b":")
             value = value.removeprefix(b" ")
             if not line:
+                self.last_id = event_id
                 if data:
                     yield b"\n".join(data)
                 data, self.event = [], ""
@@ -31,8 +36,8 @@ class Reader:
                 self.event = value.decode(errors="replace")
             elif name == b"data":
                 data.append(value)
-            elif name == b"id":
-                self.last_id = value.decode(errors="replace")
+            elif name == b"id" and b"\0" not in value:
+                event_id = value.decode(errors="replace")
             elif name == b"retry" and value.isdigit():
                 self.retry_seconds = int(value[:9]) / 1000
 
@@ -42,7 +47,7 @@ class Reader:
         while chunk := await response.content.readany():
             self._size += len(chunk)
             if self._size > self._max_bytes:
-                raise ReplyTooLarge(f"The reply is larger than the limit of {self._max_bytes:,} bytes.", sent=True)
+                raise ReplyTooLarge.over(self._max_bytes)
             pieces = (chunk.removeprefix(b"\n") if after_return else chunk).splitlines(keepends=True)
             after_return = chunk.endswith(b"\r")
             for piece in pieces:

@@ -1,32 +1,28 @@
 """Inviting a person to a tenant's portal, by a link that works once."""
 
-import hashlib
 import secrets
 
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.utils import timezone
 
+from reach_core.crypto import token_digest
 from reach_core.errors import Conflict, NotFound
 from registry import audit
 from registry.models import Invitation, Member
 
 
-def _digest(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()
-
-
 def issue(invitation: Invitation) -> str:
     """Save a new invitation and return its token, which is stored nowhere."""
     token = secrets.token_urlsafe(32)
-    invitation.digest = _digest(token)
+    invitation.digest = token_digest(token)
     invitation.save()
     return token
 
 
 def find(token: str) -> Invitation:
     """The invitation, if it can still be accepted."""
-    invitation = Invitation.objects.select_related("tenant").filter(digest=_digest(token)).first()
+    invitation = Invitation.objects.select_related("tenant").filter(digest=token_digest(token)).first()
     if invitation is None:
         raise NotFound("This invitation is not known. The link may be cut short, or it was withdrawn.")
     if invitation.state != "waiting":

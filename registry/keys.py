@@ -1,12 +1,12 @@
 """Making, finding and revoking keys."""
 
-import hashlib
 import secrets
 from datetime import timedelta
 
 from django.utils import timezone
 
 from reach_core.batching import WriteBehind
+from reach_core.crypto import token_digest
 from reach_core.errors import Unauthenticated
 from registry import lookups
 from registry.models import Key
@@ -14,15 +14,10 @@ from registry.models import Key
 _USE_PRECISION = timedelta(minutes=1)
 
 
-def _digest(token: str) -> str:
-    # A key is 256 random bits, so a fast hash is enough.
-    return hashlib.sha256(token.encode()).hexdigest()
-
-
 def issue(key: Key) -> str:
     """Save a new key and return its token, which is stored nowhere."""
     token = f"{'rt' if key.tenant_id else 'ra'}_{secrets.token_urlsafe(32)}"
-    key.prefix, key.digest = token[:9], _digest(token)
+    key.prefix, key.digest = token[:9], token_digest(token)
     key.save()
     return token
 
@@ -33,7 +28,7 @@ def revoke(key: Key) -> None:
 
 
 async def find(token: str) -> Key:
-    key = await lookups.key(_digest(token))
+    key = await lookups.key(token_digest(token))
     if key is None:
         raise Unauthenticated("This key is not known.")
     if key.revoked_at:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 from django.core.exceptions import ValidationError
 
-from reach_core import jsonio
+from reach_core.jsonio import as_text
 from reach_core.shapes import Shape, did_you_mean
 from registry import schema_parts, schemas
 
@@ -58,10 +58,6 @@ def folded(word: str) -> str:
         return re.sub(r"[\s_]", "-", gap[0]) if between_digits else ""
 
     return _SEPARATORS.sub(join, word.strip().casefold())
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else jsonio.dumps(value).decode()
 
 
 def validate_schema(schema: Any) -> None:

@@ -10,8 +10,9 @@ from jsonschema_rs import ValidationError
 
 from reach_core import jsonio
 from reach_core.errors import ReachError
+from reach_core.jsonio import as_text
 from registry import schema_parts
-from registry.tool_rules import as_text, folded
+from registry.tool_rules import folded
 
 Path = tuple[str | int, ...]
 

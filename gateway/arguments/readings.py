@@ -9,7 +9,8 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from reach_core import jsonio
-from registry.tool_rules import as_text, folded
+from reach_core.jsonio import as_text
+from registry.tool_rules import folded
 
 # No leading zeros, grouping or units: "010" and "1,000" each have two readings.
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})(\.[0-9]{1,100})?([eE][-+]?[0-9]{1,2})?")

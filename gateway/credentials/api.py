@@ -1,7 +1,5 @@
 """A tenant writes and lists its credentials. No route reads a secret."""
 
-from typing import Any
-
 from django.http import Http404
 from django.urls import path
 from drf_spectacular.utils import extend_schema
@@ -11,11 +9,11 @@ from rest_framework.response import Response
 
 from dispatch.rest import TenantView
 from gateway.credentials import actions, connecting
-from reach_core import shapes
+from reach_core.rest import StrictSerializer
 from registry.models import Credential
 
 
-class CredentialSerializer(serializers.ModelSerializer):
+class CredentialSerializer(StrictSerializer, serializers.ModelSerializer):
     secret = serializers.CharField(
         write_only=True, required=False, allow_blank=True, max_length=16_000, trim_whitespace=False
     )
@@ -37,11 +35,6 @@ class CredentialSerializer(serializers.ModelSerializer):
 
     def _status(self, credential: Credential) -> actions.Status:
         return actions.status(credential, self.context["view"].caller.tenant.pk)
-
-    def validate(self, values: dict[str, Any]) -> dict[str, Any]:
-        for key in self.initial_data.keys() - self.fields.keys():
-            raise serializers.ValidationError(f"Unknown field `{key}`.{shapes.did_you_mean(key, actions.WRITABLE)}")
-        return values
 
 
 class _CredentialView(TenantView):

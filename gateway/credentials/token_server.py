@@ -65,11 +65,7 @@ async def ask(credential: Credential, form: dict[str, str]) -> Tokens:
 def _fields(reply: outbound.Reply) -> dict[str, Any]:
     if reply.headers.get("Content-Type", "").startswith(FORM):
         return dict(parse_qsl(reply.body.decode(errors="replace")))
-    try:
-        answer = jsonio.loads(reply.body)
-    except ValueError:
-        return {}
-    return answer if isinstance(answer, dict) else {}
+    return jsonio.object_in(reply.body)
 
 
 def _is_token(value: Any) -> bool:

@@ -6,7 +6,7 @@ from django.conf import settings
 from dispatch.callers import AGENT, LEASE, Caller
 from gateway.mcp_server import envelope, methods
 from gateway.mcp_server.envelope import RpcError
-from reach_core import jsonrpc
+from reach_core import jsonrpc, origins
 from reach_core.errors import Forbidden, InvalidRequest
 from reach_core.hot import Request, Response, hot
 from reach_core.hot.messages import parse_json
@@ -52,7 +52,7 @@ def _error(id: str | int | None, error: RpcError) -> dict[str, Any]:
 
 
 def _check_origin(origin: str) -> None:
-    if origin in (settings.REACH_PUBLIC_URL, *settings.REACH_MCP_ORIGINS):
+    if origins.is_among(origin, (settings.REACH_PUBLIC_URL, *settings.REACH_MCP_ORIGINS)):
         return
     try:
         local = all(urlsplit(url).hostname in _LOOPBACK for url in (origin, settings.REACH_PUBLIC_URL))

@@ -11,7 +11,7 @@ _WAITING = {Status.PENDING: "is still running", Status.AWAITING_APPROVAL: "await
 
 
 def text(value: Any) -> dict[str, Any]:
-    return {"type": "text", "text": value if isinstance(value, str) else jsonio.dumps(value).decode()}
+    return {"type": "text", "text": jsonio.as_text(value)}
 
 
 def failure(message: str) -> dict[str, Any]:

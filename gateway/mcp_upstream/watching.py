@@ -1,7 +1,6 @@
 """Checks the MCP servers behind enabled tools. What a server changes reaches no agent until it is accepted."""
 
 import asyncio
-import hashlib
 from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
@@ -50,7 +49,7 @@ def _claim_due() -> list[McpServer]:
 
 def _server_of(tool: Tool) -> McpServer:
     prefix = tool.import_prefix or tool.name.partition(".")[0]
-    key = _digest([tool.tenant_id, prefix, tool.endpoint])
+    key = jsonio.digest([tool.tenant_id, prefix, tool.endpoint])
     return McpServer(key=key, tenant_id=tool.tenant_id, prefix=prefix, endpoint=tool.endpoint)
 
 
@@ -134,7 +133,7 @@ def needs_review(change: imports.Change) -> bool:
 
 def fingerprint(server: McpServer) -> str:
     """Names the list that an operator is shown, for `accept`."""
-    return _digest(server.offered)
+    return jsonio.digest(server.offered)
 
 
 def accept(server: McpServer, seen: str, keys: Collection[str] | None = None) -> imports.Plan:
@@ -150,7 +149,3 @@ def accept(server: McpServer, seen: str, keys: Collection[str] | None = None) ->
     if server.state in (State.OK, State.CHANGED):
         _compare(server)
     return plan
-
-
-def _digest(value: Any) -> str:
-    return hashlib.blake2b(jsonio.dumps(value, sort_keys=True), digest_size=16).hexdigest()

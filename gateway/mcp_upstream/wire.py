@@ -110,16 +110,9 @@ class Link:
 
     def follow(self, reply: outbound.Reply) -> bool:
         """Take a redirect to another path of the same origin, such as from /mcp to /mcp/."""
-        if reply.status not in (307, 308):
+        if reply.status not in (307, 308) or not (there := outbound.redirect_within_origin(self.url, reply)):
             return False
-        here = URL(self.url, encoded=True)
-        try:
-            there = here.join(URL(reply.headers.get("Location", "")))
-        except ValueError:
-            return False
-        if (there.scheme, there.host, there.port) != (here.scheme, here.host, here.port):
-            return False
-        self.url = str(here.with_path(there.raw_path, encoded=True, keep_query=True))
+        self.url = str(URL(self.url, encoded=True).with_path(there.raw_path, encoded=True, keep_query=True))
         return True
 
 

@@ -30,6 +30,7 @@ class Call(models.Model):
         BUDGET_EXCEEDED = "budget_exceeded", "Budget exceeded"
 
     OPEN = (Status.PENDING, Status.AWAITING_APPROVAL)
+    FAILED = tuple(sorted({*Status} - {Status.OK, *OPEN}))
 
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
     tenant = models.ForeignKey("registry.Tenant", **LOOSE)

@@ -12,10 +12,11 @@ from django.core.exceptions import ValidationError
 from gateway.imports import Skipped
 from reach_core import documents, outbound, runtime
 from reach_core.errors import InvalidRequest
+from reach_core.jsonio import as_text
 from reach_core.shapes import did_you_mean
 from registry import schema_parts
 from registry.models.base import validate_http_url
-from registry.tool_rules import PLACEHOLDER, as_text
+from registry.tool_rules import PLACEHOLDER
 
 MAX_OPERATIONS = 20_000
 _FETCH_SECONDS = 60
@@ -182,5 +183,8 @@ def fetch(url: str) -> Description:
         if not (300 <= reply.status < 400 and "Location" in reply.headers):
             hint = " Download it yourself, and import the file." if reply.status in (401, 403) else ""
             raise InvalidRequest(f"Cannot download the description: the server answered {reply.status}.{hint}")
-        url = urljoin(url, reply.headers["Location"])
+        try:
+            url = urljoin(url, reply.headers["Location"])
+        except ValueError:
+            raise InvalidRequest("Cannot download the description: it redirects to something that is no URL.") from None
     raise InvalidRequest(f"Cannot download the description: more than {_MAX_REDIRECTS} redirects.")

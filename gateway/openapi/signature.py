@@ -7,8 +7,9 @@ from gateway import bodies
 from gateway.openapi import swagger
 from gateway.openapi.description import Description, Operation, Unusable, is_true, plain, typed
 from gateway.openapi.translation import Translator
+from reach_core.jsonio import as_text
 from registry import schema_parts
-from registry.tool_rules import FRAMING_HEADERS, PLACEHOLDER, STYLES, as_text
+from registry.tool_rules import FRAMING_HEADERS, PLACEHOLDER, STYLES
 
 _LOCATIONS = ("path", "query", "header", "cookie")  # Of two namesakes, the first keeps the plain name.
 # OpenAPI has parameters ignore the first three. A model never chooses the others.

@@ -8,8 +8,8 @@ from typing import Any
 from gateway.arguments import readings
 from gateway.openapi.description import Description, is_true, typed
 from reach_core import jsonio
+from reach_core.jsonio import as_text
 from registry import schema_parts, schemas
-from registry.tool_rules import as_text
 
 # Past this size, the descriptions inside `$defs` are left out: a model reads the schema in every prompt.
 BRIEF_FROM_BYTES = 32_000

@@ -63,7 +63,7 @@ def _number(field: Any, value: Any) -> Any:
 def describe(value: Any) -> str:
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "a mapping"
-    return f"`{(value if isinstance(value, str) else jsonio.dumps(value).decode())[:80]}`"
+    return f"`{jsonio.as_text(value)[:80]}`"
 
 
 def written(field: Any, value: Any) -> Any:

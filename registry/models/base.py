@@ -7,6 +7,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.utils import timezone
+from yarl import URL
 
 validate_name = RegexValidator(
     r"^\w[\w.\-]*\Z", "Use letters, digits, `.`, `_` and `-`, and start with a letter or digit."
@@ -24,6 +25,10 @@ def validate_http_url(url: str) -> None:
         raise ValidationError("Enter a full URL that starts with http:// or https://.")
     if parts.username is not None:
         raise ValidationError("Keep the user name and password out of the URL: store them as a credential.")
+    try:
+        (URL(url).raw_host or "").encode("idna")  # As the HTTP client and then the resolver will.
+    except ValueError:
+        raise ValidationError("The host name is not valid.") from None
 
 
 def money_field(**options: Any) -> Any:
