@@ -6,7 +6,7 @@ from pathlib import Path
 
 import django
 
-PARTS = ("calls", "tasks", "webhooks", "scale", "streams", "footprint", "hostile", "pages")
+PARTS = ("calls", "tasks", "webhooks", "scale", "streams", "footprint", "hostile", "pages", "wide")
 
 
 def main() -> None:
