@@ -24,7 +24,7 @@ _BETWEEN_CLAIMS_S = 2  # How soon an instance whose claim has returned can be ex
 
 
 class ClaimRequest(presence.About):
-    max: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 1
+    max: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 1
 
 
 class Assignment(msgspec.Struct):
@@ -77,7 +77,8 @@ def announce(ledger: Ledger, claims: list[Claim]) -> list[Instance]:
     for claim, instance in zip(claims, instances, strict=True):
         if claim.first and claim.agent.transport == Agent.Transport.PULL:
             instance.draining = False
-        _expect(ledger, instance, 0)
+        if claim.most:
+            _expect(ledger, instance, 0)
     where, params = sql.one_of("instance_id", {instance.pk for instance in instances})
     doubted = connection.ops.adapt_datetimefield_value(ledger.now - timedelta(seconds=presence.heartbeat_interval()))
     unheard = "unconfirmed IS NOT NULL AND started_at < %s AND spare_attempt <= attempt"
@@ -136,7 +137,7 @@ def collect(ledger: Ledger, claims: list[Claim], instances: list[Instance]) -> l
         del waiting[:room]
         assignments = [_spare(ledger, task, claim) for task in spared]
         assignments += [_start(ledger, task, claim, instance) for task in tasks]
-        if not assignments:
+        if claim.most and not assignments:
             _expect(ledger, instance, claim.stays)
         again += [
             (task, a) for task, a in zip(spared + tasks, assignments, strict=True) if a.attempt > 1 or task.retry_of

@@ -32,7 +32,7 @@ async def claim(
     agent: Agent, request: ClaimRequest, connection: str, check_key: Callable[[], Awaitable[object]]
 ) -> list[Assignment]:
     """`check_key` raises if the key has been revoked while the claim waited."""
-    wait = min(request.wait, MAX_WAIT_S)
+    wait = min(request.wait, MAX_WAIT_S) if request.max else 0
     ends, first = time.monotonic() + wait, True
     with Watch(topics.work(agent.pk, request.instance), seconds=wait, every=_look_every()) as looks:
         waiting = await anext(looks, False) is None

@@ -1,6 +1,7 @@
-"""Token counts in o200k_base. The vocabulary comes with quicktok, so nothing is downloaded."""
+"""Token counts in o200k_base. The vocabulary comes with the library, so nothing is downloaded."""
 
 import asyncio
+import importlib.util
 import threading
 from collections.abc import Callable
 
@@ -18,10 +19,20 @@ def _load() -> Callable[[bytes], int]:
     global _count
     with _loading:
         if _count is None:
-            import quicktok
-
-            _count = quicktok.get_encoding("o200k_base").count
+            _count = _counter()
         return _count
+
+
+def _counter() -> Callable[[bytes], int]:
+    """One of two libraries is installed, whichever has a wheel for this Python."""
+    if importlib.util.find_spec("quicktok"):
+        import quicktok
+
+        return quicktok.get_encoding("o200k_base").count
+    from bpe_openai import _bindings  # Its public class cannot count, and refuses long texts.
+
+    count_text = _bindings.tokenizer_for_encoding("o200k_base").count
+    return lambda text: count_text(text.decode(errors="replace"))
 
 
 @runtime.on_start

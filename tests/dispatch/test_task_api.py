@@ -219,3 +219,9 @@ def test_a_stream_past_the_limit_is_refused_and_can_still_end(client, puller, se
     (held,) = claim(puller)
     assert [report(puller, held, "output", text="a", n=n).status_code for n in (1, 2)] == [200, 413]
     assert report(puller, held, "complete", n=1).json()["state"] == "succeeded"
+
+
+def test_a_claim_for_no_tasks_is_a_heartbeat_and_is_set_none_aside(api, tenant, agent):
+    reply = api(agent).post("/api/v1/agent/claim", json={"instance": "full", "max": 0, "wait": 60})
+    assert (reply.json()["tasks"], agent.instances.get().online) == ([], True)
+    assert api(tenant).post("/api/v1/tasks", json={}).json()["state"] == "pending"
