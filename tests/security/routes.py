@@ -14,6 +14,7 @@ from dispatch.models import Event, Task
 from notify import actions as notify
 from notify.models import Bot, Delivery, PushConfig
 from notify.sockets import tokens
+from reach_core import runtime
 from reach_core.hot.table import TABLE
 from registry import keys
 from registry.models import Agent, Credential, Key
@@ -105,6 +106,7 @@ class Victim(Tenancy):
 
     def rows(self):
         """All that the tenant owns, but for when a key was last used."""
+        runtime.run(runtime.settle())  # Deferred writes, of the set-up or of an intruder.
         found = [list(Event.objects.filter(task__tenant=self.tenant).values()), list(PushConfig.objects.values("pk"))]
         for model in apps.get_models():
             names = [field.name for field in model._meta.fields if "last_used" not in field.name]

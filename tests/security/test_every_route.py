@@ -133,7 +133,8 @@ def test_every_a2a_method_keeps_tenants_apart(api, victim, intruder, upstream):
 @pytest.mark.parametrize("kind", ["agent", "lease"])
 def test_every_mcp_method_keeps_tenants_apart(api, victim, intruder, kind):
     def ask(who, method, **params):
-        return api(who.tokens[kind]).post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        token = who.tokens[kind if who is intruder else "agent"]  # The first use of a lease changes its task.
+        return api(token).post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
 
     methods = {method for method, _ in CLIENT_REQUESTS}
     assert PRIVATE in ask(victim, "tools/list").text and "tools/list" in methods
