@@ -20,7 +20,6 @@ class Caller:
     agent: Agent | None = None
     lease: leases.Lease | None = None
     task: Task | None = None  # The lease's task, without input and result, unless the route fences itself.
-    key_id: int | None = None
 
     @property
     def tenant(self) -> Tenant:
@@ -41,7 +40,7 @@ async def authenticate(authorization: str, kinds: tuple[str, ...], fences: bool 
         agent = await _agent(key.agent_id) if key.agent_id else None
         tenant_id = agent.tenant_id if agent else key.tenant_id
         tenant = await _tenant(tenant_id) if tenant_id else None
-        caller = Caller(AGENT if agent else TENANT, tenant, agent, key_id=key.pk)
+        caller = Caller(AGENT if agent else TENANT, tenant, agent)
     # More keys buy a caller nothing, and a tenant's flood cannot shut out its agents.
     request_rate.count((caller.kind, caller.owner and caller.owner.pk, caller.agent and caller.agent.pk))
     if caller.kind not in kinds:

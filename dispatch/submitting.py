@@ -1,6 +1,5 @@
 """Accept tasks into the queue, or say why not."""
 
-import hashlib
 import math
 from collections import Counter
 from dataclasses import dataclass
@@ -54,7 +53,7 @@ class Submission:
 
     def key(self) -> str | None:
         given = self.request.idempotency_key or self.idempotency_key
-        return _digest([self.tenant.pk, self.parent and self.parent.task_id, given]) if given else None
+        return jsonio.digest([self.tenant.pk, self.parent and self.parent.task_id, given]) if given else None
 
 
 class QueueFull(TooManyRequests):
@@ -104,10 +103,6 @@ def _submit_batch(
     return outcomes
 
 
-def _digest(value: object) -> str:
-    return hashlib.blake2b(jsonio.dumps(value, sort_keys=True), digest_size=16).hexdigest()
-
-
 def _by_key(ledger: Ledger, keys: list[str]) -> dict[str, Task]:
     tasks = ledger.select(*sql.one_of("idempotency_key", keys)) if keys else []
     return {task.idempotency_key or "": task for task in tasks}
@@ -124,7 +119,7 @@ def _repeated(earlier: Task, submission: Submission) -> Task:
 
 def _fingerprint(request: TaskRequest) -> str:
     # Not the deadline, which a client that tries again may have worked out anew.
-    return _digest([sorted(set(request.skills)), request.input, request.session_id, request.user_id])
+    return jsonio.digest([sorted(set(request.skills)), request.input, request.session_id, request.user_id])
 
 
 def _parent(ledger: Ledger, submission: Submission) -> Task | None:

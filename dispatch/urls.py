@@ -2,6 +2,6 @@
 
 from django.urls import path
 
-from dispatch.views import TaskList
+from dispatch.api import TaskList
 
 urlpatterns = [path("tasks", TaskList.as_view())]

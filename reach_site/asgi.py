@@ -35,7 +35,7 @@ def _build() -> Any:
     # These need the models, and so cannot be imported before Django is set up.
     autodiscover_modules("hot_api")
     authenticate = import_module("dispatch.callers").authenticate
-    sockets = [
+    sockets: list[Any] = [
         *import_module("notify.socket_urls").urlpatterns,
         *import_module("reach_site.console.urls").socket_urlpatterns,
         re_path("", _no_such_socket),  # type: ignore[arg-type]

@@ -1,6 +1,7 @@
 """What an adapter is. It makes one attempt; the queue, the retries and the records are not its concern."""
 
 import ipaddress
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -79,6 +80,11 @@ class ReplyAdapter(Adapter):
     @abstractmethod
     def place(self, to: Any) -> str:
         """Destinations in the same place share `in_flight` and `rates`."""
+
+
+def place_of(url: str) -> str:
+    """Hosts share a few places, which bounds the lanes that one tenant can open by naming many."""
+    return str(zlib.crc32(urlsplit(url).netloc.encode()) % 64)
 
 
 def without_query(url: str) -> str:

@@ -46,7 +46,7 @@ async def _post_to_robot(url: str, card: cards.Card, message_id: str, guarded: b
         return {"msgtype": "text", "text": {"content": _text(card)}, "at": {"isAtAll": False}, "msgUuid": message_id}
 
     reply = await posting.post(url, cards.fitted(card, render, _MAX_BYTES), guarded=guarded)
-    outcome, answer = posting.judged(reply), posting.json_object(reply)
+    outcome, answer = posting.judged(reply), jsonio.object_in(reply.body)
     if "errcode" not in answer:
         outcome.error = outcome.error or "The answer is not DingTalk's: it has no `errcode`."
     elif (code := str(answer["errcode"])) != "0":
@@ -57,7 +57,7 @@ async def _post_to_robot(url: str, card: cards.Card, message_id: str, guarded: b
 
 
 def _judged_by_api(reply: outbound.Reply) -> Outcome:
-    outcome, answer = posting.judged(reply), posting.json_object(reply)
+    outcome, answer = posting.judged(reply), jsonio.object_in(reply.body)
     if answer.get("code"):
         outcome.error = f"DingTalk answered error {answer['code']}: {answer.get('message')}"
     return outcome
@@ -162,5 +162,5 @@ class DingTalkBot(BotAdapter):
 async def _token(bot: "Bot") -> tuple[str, float] | Outcome:
     app = {"appKey": bot.app_id, "appSecret": bot.app_secret.reveal()}
     reply = await posting.post(f"{settings.REACH_DINGTALK_API_URL}/v1.0/oauth2/accessToken", app, guarded=False)
-    answer = posting.json_object(reply)
+    answer = jsonio.object_in(reply.body)
     return (answer["accessToken"], answer["expireIn"]) if "accessToken" in answer else _judged_by_api(reply)

@@ -52,7 +52,7 @@ def _render(card: cards.Card) -> dict[str, Any]:
 
 
 def _judged(reply: outbound.Reply) -> Outcome:
-    outcome, answer = posting.judged(reply), posting.json_object(reply)
+    outcome, answer = posting.judged(reply), jsonio.object_in(reply.body)
     if (code := answer.get("code", answer.get("StatusCode"))) not in (0, None):
         outcome.error = f"Feishu answered error {code}: {answer.get('msg')}"
         if code in _THROTTLED:
@@ -168,7 +168,7 @@ class FeishuBot(BotAdapter):
     async def _token(self, bot: "Bot") -> tuple[str, float] | Outcome:
         app = {"app_id": bot.app_id, "app_secret": bot.app_secret.reveal()}
         reply = await posting.post(f"{self.api}/open-apis/auth/v3/tenant_access_token/internal", app, guarded=False)
-        answer = posting.json_object(reply)
+        answer = jsonio.object_in(reply.body)
         return (answer["tenant_access_token"], answer["expire"]) if "tenant_access_token" in answer else _judged(reply)
 
 

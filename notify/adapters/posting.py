@@ -44,12 +44,3 @@ def judged(reply: outbound.Reply) -> Outcome:
         if outcome.pause is None and reply.status in (429, 502, 504):
             outcome.pause = _SLOW_DOWN_SECONDS
     return outcome
-
-
-def json_object(reply: outbound.Reply) -> dict[str, Any]:
-    """Empty if the body is anything else."""
-    try:
-        value = jsonio.loads(reply.body)
-    except ValueError:
-        return {}
-    return value if isinstance(value, dict) else {}

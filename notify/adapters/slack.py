@@ -12,7 +12,7 @@ from notify.adapters import posting
 from notify.adapters.base import Message, Outcome, register
 from notify.chat import cards
 from notify.chat.platforms import BotAdapter, Challenge, GroupWebhook, Incoming, NotFromPlatform, is_recent, same
-from reach_core import outbound, shapes
+from reach_core import jsonio, outbound, shapes
 from reach_core.hot import Request
 from reach_core.hot.messages import parse_json
 from reach_core.shapes import Label
@@ -60,7 +60,7 @@ def _render(card: cards.Card) -> dict[str, Any]:
 
 def _judged(reply: outbound.Reply) -> Outcome:
     """The Web API answers JSON, with 200 even for a failure. A webhook answers a word."""
-    outcome, answer = posting.judged(reply), posting.json_object(reply)
+    outcome, answer = posting.judged(reply), jsonio.object_in(reply.body)
     if outcome.error or not (answer.get("ok") is True or reply.body.strip() == b"ok"):
         reason = str(answer.get("error") or outcome.response[:100])
         outcome.error = f"Slack answered {reply.status}: {reason}"

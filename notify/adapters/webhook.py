@@ -1,8 +1,6 @@
 """Standard Webhooks, to an endpoint or to the callback that a task names."""
 
-import zlib
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 
@@ -13,6 +11,7 @@ from notify.adapters.base import (
     Message,
     Outcome,
     ReplyAdapter,
+    place_of,
     register,
     validate_address,
     without_query,
@@ -24,8 +23,6 @@ from registry.models.base import validate_http_url
 
 if TYPE_CHECKING:
     from notify.models import Endpoint
-
-_CALLBACK_PLACES = 64  # Bounds the queues that one tenant can open by naming many hosts.
 
 
 async def _post(message: Message, url: str, secrets: list[str], guarded: bool) -> Outcome:
@@ -51,7 +48,7 @@ class Callback(ReplyAdapter):
     name = "callback"
 
     def place(self, to: dict[str, str]) -> str:
-        return str(zlib.crc32(urlsplit(to["url"]).netloc.encode()) % _CALLBACK_PLACES)
+        return place_of(to["url"])
 
     async def send(self, message: Message, to: dict[str, str]) -> Outcome:
         assert message.tenant_id is not None

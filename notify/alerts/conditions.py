@@ -21,7 +21,6 @@ _MINUTE, _RECENT, _BASELINE = timedelta(minutes=1), timedelta(minutes=5), timede
 _FEWEST_ERRORS, _FEWEST_BEFORE = 10, 20
 # An alert that is firing holds until the figure is this far back under its limit, so that it does not flap.
 _HOLDS_TO = 0.7
-_FAILED_CALLS = [status for status in Call.Status if status not in (Call.Status.OK, *Call.OPEN)]
 
 
 def _page(model: str, pk: object = None) -> str:
@@ -33,7 +32,7 @@ def many_failures(now: datetime, firing: Firing) -> Iterator[Alert]:
     counts = {
         ("tasks", "dispatch/task"): _task_totals(now - _MINUTE, now)[0],
         ("tool calls", "gateway/call"): Call.objects.filter(
-            status__in=_FAILED_CALLS, pk__gte=first_id_at(now - _MINUTE)
+            status__in=Call.FAILED, pk__gte=first_id_at(now - _MINUTE)
         ).count(),
     }
     for (what, model), count in counts.items():

@@ -4,19 +4,12 @@ from rest_framework import serializers
 
 from notify import actions
 from notify.models import Delivery, DeliveryAttempt, Endpoint
-from reach_core import shapes
+from reach_core.rest import StrictSerializer
 
 _LONGEST_OVERLAP = 30 * 86400
 
 
-class Strict(serializers.Serializer):
-    def validate(self, values: dict[str, Any]) -> dict[str, Any]:
-        for key in self.initial_data.keys() - self.fields.keys():
-            raise serializers.ValidationError(f"Unknown field `{key}`.{shapes.did_you_mean(key, self.fields)}")
-        return values
-
-
-class EndpointSerializer(Strict, serializers.ModelSerializer):
+class EndpointSerializer(StrictSerializer, serializers.ModelSerializer):
     secret = serializers.CharField(write_only=True, required=False, allow_blank=True, max_length=500)
     events = serializers.ListField(child=serializers.CharField(max_length=200), required=False, max_length=100)
 
@@ -76,7 +69,7 @@ class DeliveryFilter(serializers.Serializer):
     task = serializers.UUIDField(required=False)
 
 
-class RotationSerializer(Strict):
+class RotationSerializer(StrictSerializer):
     overlap_seconds = serializers.IntegerField(
         default=actions.OVERLAP_SECONDS,
         min_value=0,
@@ -89,7 +82,7 @@ class SecretSerializer(serializers.Serializer):
     secret = serializers.CharField()
 
 
-class ReplaySinceSerializer(Strict):
+class ReplaySinceSerializer(StrictSerializer):
     since = serializers.DateTimeField()
 
 

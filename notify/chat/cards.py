@@ -120,7 +120,7 @@ def _readable(value: Any, limit: int) -> str:
 def _lines(value: Any, indent: str) -> Iterator[str]:
     """Objects and arrays as an outline, which reads better in a chat than JSON does."""
     if not (isinstance(value, dict | list) and value):
-        yield value if isinstance(value, str) else jsonio.dumps(value).decode()
+        yield jsonio.as_text(value)
     elif isinstance(value, list):
         for item in value:
             lines = _lines(item, indent + "  ")

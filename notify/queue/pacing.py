@@ -9,7 +9,7 @@ _LONGEST_PAUSE = 900
 # Arrivals can bunch up on the way, so each window is taken as a little longer than the platform's.
 _MARGIN = 1.1
 # The list holds the times of the latest sends, newest first. ARGV is pairs of (messages, milliseconds).
-_TAKE = """
+_TAKE = redis.Script("""
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local wait, most, longest = 0, 0, 0
@@ -24,7 +24,7 @@ redis.call('LPUSH', KEYS[1], string.format('%d', now))
 redis.call('LTRIM', KEYS[1], 0, most - 1)
 redis.call('PEXPIRE', KEYS[1], longest)
 return 0
-"""
+""")
 
 
 def pause_key(lane: str) -> str:
@@ -45,4 +45,4 @@ async def paused(lanes: Sequence[str]) -> dict[str, float]:
 async def take(lane: str, rates: Sequence[tuple[int, float]]) -> float:
     """Count one message and return 0, or return the seconds until one is allowed."""
     windows = [number for count, seconds in rates for number in (count, int(seconds * 1000 * _MARGIN))]
-    return await redis.async_client().eval(_TAKE, 1, f"reach:lane-sent:{lane}", *windows) / 1000
+    return await _TAKE(*windows, keys=(f"reach:lane-sent:{lane}",)) / 1000

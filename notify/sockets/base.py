@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 import time
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
@@ -15,8 +14,8 @@ from django.conf import settings
 
 from dispatch import callers
 from notify.sockets import tokens
-from reach_core import jsonio, runtime, shapes
-from reach_core.errors import STORE_DOWN, Forbidden, ReachError, StoreUnavailable
+from reach_core import jsonio, origins, runtime, shapes
+from reach_core.errors import STORE_DOWN, Forbidden, ReachError, for_caller
 from reach_core.hot import Response
 from registry import lookups
 
@@ -56,7 +55,7 @@ class PushingSocket(AsyncWebsocketConsumer):
             self._check_origin()
             await self.authorise()
         except (ReachError, *STORE_DOWN) as error:
-            await self._refuse(error if isinstance(error, ReachError) else StoreUnavailable())
+            await self._refuse(for_caller(error))
             return
         await self.accept()
         self._pushing = asyncio.create_task(self._push())
@@ -89,7 +88,7 @@ class PushingSocket(AsyncWebsocketConsumer):
             *settings.REACH_SOCKET_ORIGINS,
             *(self.grant.origins if self.grant else ()),
         ]
-        if (origin := self._header(b"origin")) and _origin(origin) not in map(_origin, allowed):
+        if (origin := self._header(b"origin")) and not origins.is_among(origin, allowed):
             raise Forbidden(
                 f"The origin {origin[:300]} is not among the token's `origins` or in REACH_SOCKET_ORIGINS.",
                 code="origin_refused",
@@ -120,14 +119,6 @@ class PushingSocket(AsyncWebsocketConsumer):
                         await self.say(frame)
         except TimeoutError:
             return tokens.TokenExpired()
-        except ReachError as error:
-            return error
-        except STORE_DOWN:
-            return StoreUnavailable()
+        except (ReachError, *STORE_DOWN) as error:
+            return for_caller(error)
         return None
-
-
-def _origin(url: str) -> str:
-    """As a browser sends it: lower case, with no path and no default port."""
-    origin = "/".join(url.strip().lower().split("/")[:3])
-    return re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin)

@@ -12,7 +12,7 @@ from notify.models import Inbox
 from notify.sockets.base import PushingSocket, Seq
 from reach_core import db, shapes
 from reach_core.batching import shared_commits, shared_reads
-from reach_core.errors import STORE_DOWN, Forbidden, ReachError, StoreUnavailable
+from reach_core.errors import STORE_DOWN, Forbidden, ReachError, for_caller
 from reach_core.hints import Watch
 from reach_core.hot.messages import parse_json
 
@@ -80,9 +80,7 @@ class InboxSocket(PushingSocket):
             said = shapes.convert(parse_json(bytes_data or (text_data or "").encode()), _Acknowledgement)
             await _acknowledge((self.user, said.ack))
         except (ReachError, *STORE_DOWN) as error:
-            await self.say(
-                {"type": "error", "error": (error if isinstance(error, ReachError) else StoreUnavailable()).body}
-            )
+            await self.say({"type": "error", "error": for_caller(error).body})
 
 
 def _standing(inbox: Inbox) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Push notifications. They are deliveries like any other: committed with the result, retried and replayable."""
 
-import zlib
 from typing import Any
 from urllib.parse import urlsplit
 from uuid import UUID, uuid5
@@ -21,7 +20,6 @@ from reach_site.a2a import rendering, wire
 from registry.models.base import validate_http_url
 
 MAX_PER_TASK = 10
-_PLACES = 64  # Bounds the queues that one tenant can open by naming many hosts.
 
 
 @base.register
@@ -29,7 +27,7 @@ class Push(base.ReplyAdapter):
     name = "a2a"
 
     def place(self, to: dict[str, Any]) -> str:
-        return str(zlib.crc32(urlsplit(to["url"]).netloc.encode()) % _PLACES)
+        return base.place_of(to["url"])
 
     async def send(self, message: base.Message, to: dict[str, Any]) -> base.Outcome:
         config = await db.run(PushConfig.objects.select_related("task").filter(pk=to["config"]).first)

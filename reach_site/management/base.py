@@ -1,9 +1,12 @@
 import getpass
 import os
+import sys
 from typing import Any
 
 from django.core.management.base import BaseCommand
 
+from reach_core import documents
+from reach_core.errors import InvalidRequest
 from reach_site import database
 from registry import audit
 
@@ -26,6 +29,15 @@ class DataCommand(BaseCommand):
         database.migrate()
         with audit.acting(_user, self.door):
             return super().execute(*args, **options)
+
+
+def read_document(file: str) -> bytes:
+    """A file or, for `-`, standard input. It stops one byte past the limit, which `documents.load` then names."""
+    try:
+        with sys.stdin.buffer if file == "-" else open(file, "rb") as source:
+            return source.read(documents.MAX_BYTES + 1)
+    except OSError as error:
+        raise InvalidRequest(f"Cannot read {file}: {error.strerror}.") from None
 
 
 def _user() -> str:

@@ -1,12 +1,10 @@
-import sys
 from collections import Counter
 from typing import Any
 
 from django.core.management.base import CommandParser
 
 from reach_core import documents
-from reach_core.errors import InvalidRequest
-from reach_site.management.base import DataCommand
+from reach_site.management.base import DataCommand, read_document
 from reach_site.manifest.applying import apply
 
 
@@ -19,12 +17,7 @@ class Command(DataCommand):
         parser.add_argument("--dry-run", action="store_true", help="check it and show what would change")
 
     def handle(self, *args: Any, file: str, dry_run: bool, **options: Any) -> None:
-        try:
-            with sys.stdin.buffer if file == "-" else open(file, "rb") as source:
-                document = documents.load(source.read(documents.MAX_BYTES + 1))
-        except OSError as error:
-            raise InvalidRequest(f"Cannot read {file}: {error.strerror}.") from None
-        report = apply(document, dry_run=dry_run)
+        report = apply(documents.load(read_document(file)), dry_run=dry_run)
         for outcome in report.outcomes:
             if outcome.verb != "unchanged":
                 tenant, name = outcome.entry.identity

@@ -1,5 +1,4 @@
 import re
-import sys
 import time
 from typing import Any
 
@@ -8,9 +7,9 @@ from django.core.management.base import CommandParser
 
 from gateway import imports, openapi
 from gateway.arguments.problems import shown
-from reach_core import documents, runtime
+from reach_core import runtime
 from reach_core.errors import InvalidRequest, NotFound
-from reach_site.management.base import DataCommand
+from reach_site.management.base import DataCommand, read_document
 from reach_site.manifest.directory import Directory
 from registry.models import Tenant
 
@@ -104,8 +103,4 @@ def _contrast(difference: imports.Difference) -> str:
 def _read(source: str) -> openapi.Description:
     if re.match(r"https?://", source, re.IGNORECASE):
         return openapi.fetch(source)
-    try:
-        with sys.stdin.buffer if source == "-" else open(source, "rb") as file:
-            return openapi.load(file.read(documents.MAX_BYTES + 1))
-    except OSError as error:
-        raise InvalidRequest(f"Cannot read {source}: {error.strerror}.") from None
+    return openapi.load(read_document(source))

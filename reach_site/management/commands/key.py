@@ -54,10 +54,8 @@ class Command(DataCommand):
 
     def _list(self) -> None:
         for key in Key.objects.select_related("tenant", "agent").order_by("pk"):
-            expired = key.expires_at and key.expires_at <= timezone.now()
-            state = "revoked" if key.revoked_at else "expired" if expired else "active"
             owner = f"tenant {key.tenant}" if key.tenant else f"agent {key.agent}"
-            self.stdout.write(f"{key.prefix}  {state:7}  {owner}  {key.name}".rstrip())
+            self.stdout.write(f"{key.prefix}  {key.state:7}  {owner}  {key.name}".rstrip())
 
     def _revoke(self, prefix: str) -> None:
         found = Key.objects.filter(prefix=prefix)
