@@ -29,5 +29,5 @@ def with_those_above(ids: Collection[UUID]) -> set[UUID]:
 def upwards(task: Task, tasks: Mapping[UUID, Task]) -> Iterator[Task]:
     """The task, and then those of `tasks` that are above it."""
     yield task
-    if task.parent_id in tasks:
+    if task.parent_id and task.parent_id in tasks:
         yield from upwards(tasks[task.parent_id], tasks)

@@ -3,6 +3,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 
 from gateway.credentials.rotation import rotate
+from notify import rotation
 
 
 class Command(BaseCommand):
@@ -10,6 +11,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         done = rotate()
+        rotation.rotate(done)
         self.stdout.write(f"Secrets encrypted with the current key: {done.rotated}.")
         if done.unreadable:
             raise CommandError(
