@@ -50,7 +50,7 @@ class Difference:
 
 
 @dataclass(slots=True)
-class Change:
+class ToolChange:
     verb: Verb
     key: str
     tool: Tool
@@ -62,7 +62,7 @@ class Change:
 
 @dataclass(slots=True)
 class Plan:
-    changes: list[Change] = field(default_factory=list)
+    changes: list[ToolChange] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -153,7 +153,7 @@ def plan(
             tool = copy.copy(row)
             tool.enabled = False
             tool.imported = {**row.imported, "digests": {**row.imported["digests"], "enabled": _digest(False)}}
-            result.changes.append(Change("disabled", row.imported["key"], tool, row))
+            result.changes.append(ToolChange("disabled", row.imported["key"], tool, row))
     return result
 
 
@@ -177,13 +177,13 @@ def _reason(error: ValidationError, exists: bool) -> str:
     return f"Left as it is, because with the source's changes it would be invalid. {reason}" if exists else reason
 
 
-def _change(offer: Offer, row: Tool | None, fields: list[str]) -> Change:
+def _change(offer: Offer, row: Tool | None, fields: list[str]) -> ToolChange:
     offered = {name: getattr(offer.tool, name) for name in fields}
     digests = {name: _digests(value, _LEVELS) for name, value in offered.items()}
     if row is None:
         offer.tool.imported = {"digests": digests}
-        return Change("created", offer.key, offer.tool)
-    change = Change("unchanged", offer.key, copy.copy(row), row)
+        return ToolChange("created", offer.key, offer.tool)
+    change = ToolChange("unchanged", offer.key, copy.copy(row), row)
     last = row.imported.get("digests", {})
     for name, value in offered.items():
         merged = _merge(name, last.get(name, digests[name]), getattr(row, name), value, _LEVELS, change)
@@ -206,7 +206,7 @@ def _digests(value: Any, levels: int) -> Any:
     return _ABSENT if value is _ABSENT else _digest(value)
 
 
-def _merge(path: str, last: Any, current: Any, offered: Any, levels: int, change: Change) -> Any:
+def _merge(path: str, last: Any, current: Any, offered: Any, levels: int, change: ToolChange) -> Any:
     """`last` is the digest of what the source gave before."""
     if levels and isinstance(current, dict) and isinstance(offered, dict):
         last = last if isinstance(last, dict) else {}
@@ -246,7 +246,7 @@ def apply(plan: Plan, progress: Progress = no_progress) -> None:
         raise Conflict("A tool of the same name was added meanwhile. Nothing was saved: import again.") from None
 
 
-def _save(changes: list[Change]) -> None:
+def _save(changes: list[ToolChange]) -> None:
     Tool.objects.bulk_create([change.tool for change in changes if change.before is None])
     stored = Tool.objects.select_for_update().in_bulk([change.before.pk for change in changes if change.before])
     for change in changes:

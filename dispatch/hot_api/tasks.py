@@ -128,7 +128,7 @@ async def list_task_events(request: Request, caller: Caller, id: UUID, query: Ev
         return EventStream(_stream(id, resumed.after))
     events = await following.events_after(id, query.after, task.last_seq, query.limit)
     more = events and events[-1].seq < task.last_seq
-    here = f"{request.scope['scheme']}://{request.header(b'host')}{request.scope['path']}"
+    here = request.origin + request.scope["path"]
     following_page = f"{here}?after={events[-1].seq}&limit={query.limit}" if more else None
     return Response(EventPage([render_event(event) for event in events], following_page))
 

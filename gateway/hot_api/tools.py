@@ -48,9 +48,7 @@ async def list_tools(request: Request, caller: Caller, query: ToolQuery) -> Resp
     if start + query.limit < len(tools):
         if "q" not in following:
             following["after"] = page[-1].name
-        host = request.header(b"host")
-        origin = f"{request.scope['scheme']}://{host}" if host else ""
-        url = f"{origin}/api/v1/tools?{urlencode(following)}"
+        url = f"{request.origin}/api/v1/tools?{urlencode(following)}"
     listed = [
         ListedTool(tool.name, tool.description, visible_schema(tool), tool.is_idempotent, tool.requires_approval)
         for tool in page

@@ -127,7 +127,7 @@ def pending(server: McpServer) -> imports.Plan:
     return plan
 
 
-def needs_review(change: imports.Change) -> bool:
+def needs_review(change: imports.ToolChange) -> bool:
     return change.verb in ("updated", "disabled") or bool(change.conflicts)
 
 

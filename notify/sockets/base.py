@@ -36,12 +36,12 @@ class PushingSocket(AsyncWebsocketConsumer):
     channel_layer_alias = ""
 
     tenant_id: int
-    grant: tokens.Grant | None = None  # None for a tenant's key.
+    permit: tokens.Permit | None = None  # None for a tenant's key.
     query: _Query
     _pushing: asyncio.Task[None] | None = None
 
     async def authorise(self) -> None:
-        """Raise unless `tenant_id` and `grant` may have what was asked for."""
+        """Raise unless `tenant_id` and `permit` may have what was asked for."""
 
     def frames(self) -> AsyncGenerator[Iterable[Any], None]:
         """What to send. It yields every few seconds, if only an empty list."""
@@ -77,8 +77,8 @@ class PushingSocket(AsyncWebsocketConsumer):
         if not (self.query.token or token.startswith(tokens.PREFIX)):
             self.tenant_id = (await callers.authenticate(authorization, (callers.TENANT,))).tenant.pk
             return
-        self.grant = tokens.read(token)
-        self.tenant_id = self.grant.tenant_id
+        self.permit = tokens.read(token)
+        self.tenant_id = self.permit.tenant_id
         if (tenant := (await lookups.tenants()).get(self.tenant_id)) and not tenant.enabled:
             raise Forbidden("This tenant is disabled.", code="tenant_disabled")
 
@@ -86,7 +86,7 @@ class PushingSocket(AsyncWebsocketConsumer):
         allowed = [
             settings.REACH_PUBLIC_URL,
             *settings.REACH_SOCKET_ORIGINS,
-            *(self.grant.origins if self.grant else ()),
+            *(self.permit.origins if self.permit else ()),
         ]
         if (origin := self._header(b"origin")) and not origins.is_among(origin, allowed):
             raise Forbidden(
@@ -111,7 +111,7 @@ class PushingSocket(AsyncWebsocketConsumer):
 
     async def _until_the_end(self) -> ReachError | None:
         try:
-            lasts = asyncio.timeout(self.grant.expires - time.time() if self.grant else None)
+            lasts = asyncio.timeout(self.permit.expires - time.time() if self.permit else None)
             async with lasts, aclosing(self.frames()) as batches:
                 async for frames in batches:
                     await self._authenticate()  # The key may have been revoked since.

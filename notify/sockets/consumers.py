@@ -30,11 +30,11 @@ class TaskSocket(PushingSocket):
     async def authorise(self) -> None:
         self.task_id = shapes.convert(self.scope["url_route"]["kwargs"]["task_id"], UUID)
         task = await following.task_of(self.tenant_id, self.task_id)
-        if self.grant and not (self.grant.task_id == task.pk or self._is_users_own(task)):
+        if self.permit and not (self.permit.task_id == task.pk or self._is_users_own(task)):
             raise no_such_task(task.pk)
 
     def _is_users_own(self, task: Task) -> bool:
-        return bool(self.grant and task.user_id == self.grant.user_id and task.user_id and not task.parent_id)
+        return bool(self.permit and task.user_id == self.permit.user_id and task.user_id and not task.parent_id)
 
     async def frames(self) -> AsyncGenerator[Iterable[Any], None]:
         async with aclosing(following.follow(self.task_id, self.query.after or 0)) as batches:
@@ -43,7 +43,7 @@ class TaskSocket(PushingSocket):
 
     def _shown(self, event: Event) -> EventView:
         view = render_event(event)
-        if self.grant and event.type not in _FOR_END_USERS:
+        if self.permit and event.type not in _FOR_END_USERS:
             view.data = {}  # Instances' names and routing are not an end user's concern.
         return view
 
@@ -58,9 +58,9 @@ class InboxSocket(PushingSocket):
     user: inboxes.User
 
     async def authorise(self) -> None:
-        if not (self.grant and self.grant.user_id):
+        if not (self.permit and self.permit.user_id):
             raise Forbidden("This socket takes a socket token that was made for a `user_id`.", code="wrong_token")
-        self.user = inboxes.User(self.tenant_id, self.grant.user_id)
+        self.user = inboxes.User(self.tenant_id, self.permit.user_id)
 
     async def frames(self) -> AsyncGenerator[Iterable[Any], None]:
         sent, told_read = self.query.after, None

@@ -28,7 +28,7 @@ class Issued(msgspec.Struct):
     expires_at: datetime
 
 
-class Grant(msgspec.Struct, array_like=True):
+class Permit(msgspec.Struct, array_like=True):
     tenant_id: int
     user_id: str
     task_id: UUID | None
@@ -46,19 +46,19 @@ class TokenExpired(Unauthenticated):
 def issue(tenant_id: int, asked: TokenRequest) -> Issued:
     if bool(asked.user_id) == bool(asked.task_id):
         raise InvalidRequest("Give either `user_id` or `task_id`.")
-    grant = Grant(tenant_id, asked.user_id, asked.task_id, asked.origins, time.time() + asked.expires_in)
-    token = _signer().sign_object(msgspec.to_builtins(grant))
-    return Issued(PREFIX + token, datetime.fromtimestamp(grant.expires, UTC))
+    permit = Permit(tenant_id, asked.user_id, asked.task_id, asked.origins, time.time() + asked.expires_in)
+    token = _signer().sign_object(msgspec.to_builtins(permit))
+    return Issued(PREFIX + token, datetime.fromtimestamp(permit.expires, UTC))
 
 
-def read(token: str) -> Grant:
+def read(token: str) -> Permit:
     try:
-        grant = msgspec.convert(_signer().unsign_object(token.removeprefix(PREFIX)), Grant)
+        permit = msgspec.convert(_signer().unsign_object(token.removeprefix(PREFIX)), Permit)
     except signing.BadSignature:
         raise Unauthenticated("This is not a socket token. Get one from POST /api/v1/socket-tokens.") from None
-    if grant.expires <= time.time():
+    if permit.expires <= time.time():
         raise TokenExpired
-    return grant
+    return permit
 
 
 def _signer() -> signing.Signer:

@@ -51,6 +51,11 @@ class Request:
         """By its lower-case name; empty if absent."""
         return self._headers.get(name, b"").decode("latin-1")
 
+    @property
+    def origin(self) -> str:
+        """The scheme and host that the client used. Empty if it named no host."""
+        return f"{self.scope['scheme']}://{host}" if (host := self.header(b"host")) else ""
+
     def repeats_a_header(self) -> bool:
         return len(self._headers) < len(self.scope["headers"])
 

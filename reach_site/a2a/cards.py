@@ -46,5 +46,5 @@ def skills_of(tenant: Tenant) -> dict[str, str]:
 def _origin(request: Request) -> str:
     # Until the operator gives a public URL, the address that the client used is the one known to work.
     if settings.REACH_PUBLIC_URL.startswith("http://127.0.0.1"):
-        return f"{request.scope['scheme']}://{request.header(b'host')}"
+        return request.origin or settings.REACH_PUBLIC_URL
     return settings.REACH_PUBLIC_URL
