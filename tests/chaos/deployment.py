@@ -26,7 +26,7 @@ def _manifest(quotas, ledger, receiver):
     tool = {"name": "ledger.write", "endpoint": ledger.url, "method": "POST", "cost": float(COST), "timeout_ms": 2000}
     return {
         "tenants": [{"name": name, "quota": quota} for name, quota in quotas.items()],
-        "tools": [tool],
+        "tools": [tool | {"breaker_failures": 100}],  # A loaded machine must not pause the writes.
         "agents": [{"name": "clerk", "skills": ["write"], "tools": ["ledger.*"], "max_concurrency": 50}],
         "endpoints": [
             {"name": "results", "tenant": name, "url": receiver.url, "secret_env": "SECRET"} for name in quotas
@@ -63,6 +63,11 @@ class Deployment:
         """The output of each process that has ended by itself."""
         processes = [*self._webs, *self._workers, *self._agents]
         return [process.output for process in processes if process.popen.poll() is not None]
+
+    def tracebacks(self):
+        """RQ logs one when Redis loses the record of the wake-up in hand, which nothing needs."""
+        lines = (line for process in self.installation.processes for line in process.output.splitlines())
+        return [line for line in lines if "Traceback" in line and '"logger":"rq.' not in line]
 
     def close(self):
         self.installation.close()

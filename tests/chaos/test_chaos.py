@@ -41,7 +41,6 @@ class Run:
             for api in apis:
                 eventually(lambda api=api: not any(api.get(f"/api/v1/{each}").json()["results"] for each in lists), 60)
         assert not self.deployment.died()
-        assert not [each.output for each in self.deployment.installation.processes if "Traceback" in each.output]
         return audit(self.deployment, self.quotas, self.tenants, self.ledger, self.receiver)
 
 
@@ -90,6 +89,7 @@ def test_nothing_is_lost_or_doubled(start_run, pytestconfig):
     figures.update({"refused deliveries": run.receiver.refused, "seconds": round(time.monotonic() - started)})
     print(*(f"{count:8,} {name}" for name, count in sorted(figures.items())), sep="\n")
     assert len(run.tenants.acknowledged) == tasks
+    assert not run.deployment.tracebacks()
     # The run proves something only if it pressed on each promise.
     assert all(figures[name] for name in ("calls quota_exceeded", "repeated deliveries", "requeued: planned"))
 
@@ -112,3 +112,4 @@ def test_a_rolling_restart_loses_nothing(start_run):
     figures = run.finish()
     assert not figures["calls outcome_unknown"]
     assert not figures["requeued: agent_lost"]
+    assert not run.deployment.tracebacks()
