@@ -22,11 +22,11 @@ SETTINGS = {
 }
 
 
-def _manifest(quotas, ledger, receiver):
-    tool = {"name": "ledger.write", "endpoint": ledger.url, "method": "POST", "cost": float(COST), "timeout_ms": 2000}
+def _manifest(quotas, ledger, receiver, timeout_ms):
+    tool = {"name": "ledger.write", "endpoint": ledger.url, "method": "POST", "cost": float(COST)}
     return {
         "tenants": [{"name": name, "quota": quota} for name, quota in quotas.items()],
-        "tools": [tool | {"breaker_failures": 100}],  # A loaded machine must not pause the writes.
+        "tools": [tool | {"timeout_ms": timeout_ms, "breaker_failures": 100}],  # A slow machine must not open it.
         "agents": [{"name": "clerk", "skills": ["write"], "tools": ["ledger.*"], "max_concurrency": 50}],
         "endpoints": [
             {"name": "results", "tenant": name, "url": receiver.url, "secret_env": "SECRET"} for name in quotas
@@ -45,11 +45,11 @@ class Deployment:
         self._balancer = Balancer(self._ports)
         self.url = self._balancer.url
 
-    def start(self, quotas, ledger, receiver):
+    def start(self, quotas, ledger, receiver, timeout_ms):
         installation = self.installation
         self._redis = installation.redis()
         secret = "whsec_" + base64.b64encode(bytes(24)).decode()
-        installation.apply(_manifest(quotas, ledger, receiver), SECRET=secret)
+        installation.apply(_manifest(quotas, ledger, receiver, timeout_ms), SECRET=secret)
         self._workers = [installation.worker() for _ in range(2)]
         self.keys = {name: installation.key(tenant=name) for name in quotas}
         installation.env |= {"REACH_URL": self.url, "REACH_AGENT_KEY": installation.key(agent="clerk")}

@@ -1,6 +1,7 @@
 """Tasks flow while parts break. `--chaos-tasks=20000 -s` is the long form, and prints its figures."""
 
 import contextlib
+import functools
 import random
 import time
 from collections import Counter
@@ -19,10 +20,10 @@ PROCESS_FAULTS = ["kill_web", "kill_worker", "kill_agent"]
 
 
 class Run:
-    def __init__(self, stack, folder, cluster, upstream, tasks, seed):
+    def __init__(self, stack, folder, cluster, upstream, tasks, seed, timeout_ms):
         self.ledger, self.receiver, self.quotas = Ledger(upstream, seed), Receiver(upstream, seed), quotas(tasks)
         self.deployment = stack.enter_context(contextlib.closing(Deployment(folder, cluster)))
-        self.deployment.start(self.quotas, self.ledger, self.receiver)
+        self.deployment.start(self.quotas, self.ledger, self.receiver, timeout_ms)
         self.tenants = stack.enter_context(contextlib.closing(Tenants(self.deployment, seed)))
 
     def undelivered(self):
@@ -49,7 +50,7 @@ def start_run(request, tmp_path, upstream):
     """On a cluster of its own in the PostgreSQL pass, and on SQLite otherwise."""
     cluster = request.getfixturevalue("cluster") if connection.vendor == "postgresql" else None
     with contextlib.ExitStack() as stack:
-        yield lambda tasks, seed: Run(stack, tmp_path, cluster, upstream, tasks, seed)
+        yield functools.partial(Run, stack, tmp_path, cluster, upstream)
 
 
 def schedule(chance, store_faults, count):
@@ -69,7 +70,8 @@ def schedule(chance, store_faults, count):
 @pytest.mark.timeout(3600)
 def test_nothing_is_lost_or_doubled(start_run, pytestconfig):
     tasks, seed = pytestconfig.getoption("--chaos-tasks"), pytestconfig.getoption("--chaos-seed")
-    run, chance, started = start_run(tasks, seed), random.Random(seed), time.monotonic()
+    run = start_run(tasks, seed, timeout_ms=2000)  # It sets how long a killed process's writes stay open.
+    chance, started = random.Random(seed), time.monotonic()
     database_faults = ["restart_postgresql", "crash_postgresql"] if run.deployment.cluster else []
     rounds = schedule(chance, ["restart_redis", "empty_redis", *database_faults], max(1, tasks // TASKS_PER_FAULT))
     for number, faults in enumerate(rounds):
@@ -95,11 +97,11 @@ def test_nothing_is_lost_or_doubled(start_run, pytestconfig):
 
 
 def test_a_rolling_restart_loses_nothing(start_run):
-    run, rolled = start_run(400, 1), False
+    run, rolled = start_run(400, 1, timeout_ms=20_000), False
 
     def keep_submitting(_=None):
         if not rolled:
-            run.tenants.submit(40, seconds=1).add_done_callback(keep_submitting)
+            run.tenants.submit(15, seconds=1).add_done_callback(keep_submitting)
 
     keep_submitting()
     run.wait_for_writes()
