@@ -68,11 +68,10 @@ async def claim_tasks(request: Request, caller: Caller, body: ClaimRequest) -> R
     This registers the instance and counts as a heartbeat.
     """
     agent = _puller(caller)
-    slots = min(agent.max_concurrency, body.slots or agent.max_concurrency)
     tasks = await polling.claim(
         agent, body, _connection(request), lambda: authenticate(request.header(b"authorization"), (AGENT,))
     )
-    return Response(ClaimReply(tasks, slots, presence.heartbeat_interval()))
+    return Response(ClaimReply(tasks, agent.slots_of(body.slots), presence.heartbeat_interval()))
 
 
 @hot("POST", "/api/v1/agent/heartbeat", tokens=(AGENT,), replies={200: HeartbeatReply}, tag="agents", waits=True)

@@ -45,8 +45,7 @@ class Slots:
         return self._held[key] - lent
 
     def _capacity(self, instance: Instance) -> int:
-        limit = self._agents[instance.agent_id].max_concurrency
-        return min(limit, instance.slots or limit)
+        return self._agents[instance.agent_id].slots_of(instance.slots)
 
     def room(self, instance: Instance, depth: int) -> int:
         """Its free slots. One that has stopped asking for tasks has none, though it is alive."""

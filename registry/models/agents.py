@@ -95,5 +95,9 @@ class Agent(Shareable):
     def _allowed(self) -> re.Pattern[str]:
         return re.compile("|".join(map(fnmatch.translate, self.tools)) or "(?!)")
 
+    def slots_of(self, reported: int | None) -> int:
+        """How many tasks an instance may hold, given the slots that it reports."""
+        return min(self.max_concurrency, reported or self.max_concurrency)
+
     def may_call(self, tool_name: str) -> bool:
         return self._allowed.match(tool_name) is not None
