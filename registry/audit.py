@@ -163,7 +163,11 @@ def _shown(row: models.Model, field: models.Field) -> Any:
         return MASK if value else None
     if field.is_relation and value is not None:
         return str(getattr(row, field.name))
-    # People paste secrets into fields that are not meant for them.
+    return masked(value)
+
+
+def masked(value: Any) -> Any:
+    """Without what looks like a secret. People paste them into fields that are not meant for them."""
     if isinstance(value, str) and re.match(r"\w+://", value):
         return _QUERY_VALUE.sub(rf"\1={MASK}", _USER_INFO.sub(f"{MASK}@", value))
     if isinstance(value, dict):

@@ -33,6 +33,11 @@ def newest(request: HttpRequest, rows: QuerySet[Any], size: int = PAGE_SIZE) -> 
     return Page(found[:size], found[size - 1].pk if len(found) > size else None, "before" not in request.GET)
 
 
+def is_rare(model: Any, condition: Q) -> bool:
+    """Whether all that meets an indexed condition fits a window, with room for what is added meanwhile."""
+    return not model._default_manager.filter(condition).order_by("-pk").values("pk")[WINDOW // 2 : WINDOW // 2 + 1]
+
+
 def filtered(request: HttpRequest, rows: QuerySet[Any], filters: list[list[Q]]) -> Page:
     """The rows that meet one alternative of each filter. Give the narrowest filter first.
 

@@ -6,7 +6,8 @@ from typing import Any
 from django import forms
 from django.contrib.auth.forms import UserCreationForm
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
@@ -14,6 +15,7 @@ from dispatch.models import Event, Task
 from notify import actions, event_types
 from notify.models import Delivery, Endpoint
 from reach_core.errors import InvalidRequest
+from reach_site.console import paging
 from reach_site.console.fields import JSONBox
 from reach_site.console.figures import previews
 from registry.models import Credential, Tenant
@@ -59,16 +61,18 @@ class AccountForm(UserCreationForm):
 
 
 class Filters(forms.Form):
-    def narrow(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+    def page(self, request: HttpRequest, tenant: Tenant, rows: QuerySet[Any]) -> paging.Page:
+        """Of the tenant's `rows`.
+
+        No index covers a tenant and a filter. A filter that few rows of any tenant meet is read whole. Otherwise
+        the page looks through a window of the tenant's rows, so it never goes on from another tenant's id.
+        """
         if not self.is_valid():
-            return rows.none()
-        for name, value in self.cleaned_data.items():
-            if value and name.endswith("_id"):
-                # Asked apart: beside the tenant, SQLite would walk the tenant's index instead of this id's.
-                rows = rows.filter(pk__in=previews.having(rows.model.objects.all(), name, value).values("pk"))
-            elif value:
-                rows = rows.filter(**{name: value})
-        return rows
+            return paging.newest(request, rows.none())
+        chosen = [previews.lookup(name, value) for name, value in self.cleaned_data.items() if value]
+        own = Q(tenant=tenant)
+        first = next((each for each in reversed(chosen) if paging.is_rare(rows.model, each)), own)
+        return paging.filtered(request, rows, [[first], *([each] for each in (own, *chosen) if each is not first)])
 
 
 class TaskFilters(Filters):

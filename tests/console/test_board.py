@@ -87,3 +87,16 @@ def test_filters_narrow_every_column(world, outsider):
     assert ids(snapshots.take(snapshots.View(text="S-1", agent="triage"))) == ours
     assert ids(snapshots.take(snapshots.View(text="u-2"))) == {"running": [other.id]}
     assert ids(snapshots.take(snapshots.View(agent="nobody"))) == {}
+
+
+def test_a_filter_looks_further_back_when_the_latest_tasks_have_too_few_matches(world, monkeypatch):
+    monkeypatch.setattr(snapshots, "_FILTERED_AMONG", (1, 10))
+    held = [world.start(user_id=user) for user in ("sought", "other", "other")]
+    for each in held:
+        world.report(each, reporting.Fail(error="no"))
+    assert ids(snapshots.take(snapshots.View(text="sought"))) == {"failed": [held[0].id]}
+
+
+@pytest.mark.parametrize(("took", "worked", "rest"), [(0.01, 0.01, 0.25), (0.4, 0.02, 0.4), (0.5, 0.5, 2), (9, 9, 5)])
+def test_the_board_backs_off_for_its_own_work_more_than_for_waiting(took, worked, rest):
+    assert consumer._rest_after(took, worked) == rest

@@ -1,14 +1,19 @@
 """What must hold on all pages."""
 
 import re
+from decimal import Decimal
 
 import pytest
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
+from dispatch.models import Task
+from gateway.models import Call, McpServer
 from reach_site.console.signin.roles import Role
 from reach_site.console.site import site
+from reach_site.console.templatetags.console import admin_url
+from registry.models import Agent, Change, Credential, Tool
 from tests.console.world import fixed_pages
 from tests.support.browser import make_user, signed_in
 
@@ -19,6 +24,8 @@ def test_an_empty_install_shows_every_page_and_the_first_steps(admin):
     for url in fixed_pages():
         assert admin.get(url).status_code == 200, url
     assert "Three steps" in admin.get("/admin/").text
+    assert 'id="changelist-search"' not in admin.get("/admin/registry/agent/").text
+    assert "Search agents" in admin.get("/admin/registry/agent/?q=x").text
 
 
 @pytest.mark.parametrize("role", [Role.OPERATOR, Role.READ_ONLY])
@@ -96,3 +103,40 @@ def test_any_text_that_json_allows_can_be_shown(world, admin):
 )
 def test_a_mangled_address_is_no_error(admin, url):
     assert admin.get(url).status_code == 200
+
+
+def test_read_only_users_see_no_secret_that_was_pasted_into_a_plain_field(world, admin):
+    urls = world.fill("text")
+    address = "http://127.0.0.1:1/a?api_key=hush-1"
+    tool = world.tool("pasted", headers={"X-Api-Key": "hush-2"}, fixed={"token": "hush-3"})
+    urls += [admin_url(world.call(tool)), *(admin_url(tool, page) for page in ("show", "change", "history"))]
+    Tool.objects.update(endpoint=address)
+    McpServer.objects.update(endpoint=address)
+    Agent.objects.update(address=address)
+    Credential.objects.update(token_url=address)
+    reader = signed_in(make_user("reader", Role.READ_ONLY))
+    assert [url for url in urls if "hush-" in reader.get(url, follow=True).text] == []
+    assert "pasted" not in reader.get("/admin/registry/tool/?q=hush-1").text
+    assert reader.get("/admin/registry/tool/?endpoint__contains=hush-1").status_code == 400
+    assert all(f"hush-{n}" in admin.get(admin_url(tool, "change")).text for n in (1, 2, 3))
+
+
+@pytest.mark.parametrize("role", [Role.OPERATOR, Role.READ_ONLY])
+def test_odd_stored_json_breaks_no_page(world, role):
+    urls, text = world.fill("text"), "half \ud83d nul \x00"
+    odd = {text: [Decimal("0.1234567890123456789"), Decimal("1e400"), text]}
+    Task.objects.update(input=odd, result=odd, error=odd, checkpoint=odd, skills=[text])
+    Call.objects.update(arguments=odd, prepared=odd)
+    Tool.objects.update(fixed=odd, request_schema={"properties": {"state": {"enum": odd[text]}}})
+    Agent.objects.update(skills=[text], tools=[text])
+    Change.objects.update(fields={"fixed": [None, odd]})
+    client = signed_in(make_user("someone", role))
+    client.raise_request_exception = False
+    assert [url for url in urls if client.get(url, follow=True).status_code == 500] == []
+
+
+def test_a_credential_that_tenants_connect_shows_the_portals_redirect_uri(admin):
+    oauth = {"authorize_url": "http://127.0.0.1:1/a", "token_url": "http://127.0.0.1:1/t", "client_id": "app"}
+    credential = Credential.objects.create(name="crm", type="oauth2_refresh_token", **oauth)
+    assert credential.connects_per_tenant
+    assert "/portal/-/connected/" in admin.get(admin_url(credential)).text

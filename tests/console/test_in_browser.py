@@ -5,6 +5,7 @@ import pytest
 from dispatch import reporting
 from gateway.models import Call
 from reach_site.console.templatetags.console import admin_url
+from reach_site.console.tools import importing
 from registry.models import Credential, Tool
 from tests.console.test_every_page import MARKUP
 from tests.support.browser import PASSWORD
@@ -152,3 +153,28 @@ def test_the_api_reference_works_under_the_policy(browse):
     page = browse()
     page.goto("/api/docs")
     expect(page.get_by_text("/api/v1/tasks/batch").first).to_be_visible()
+
+
+def test_the_imports_progress_moves_while_the_server_works(browse, operator, upstream, monkeypatch):
+    paths = {f"/{name}": {"get": {"operationId": name}} for name in "abc"}
+    url = upstream.on("/api.json", {"openapi": "3.1.0", "servers": [{"url": "/"}], "paths": paths})
+    page, shown, reporter = browse(operator), [], importing._reporter
+
+    def in_step_with_the_page(request):
+        def report(stage, done, total):
+            if stage == "Reading" and done < 3:
+                eventually(lambda: reporter(request)(stage, done, total) or f"Reading: {done} of 3 {done}" in shown)
+
+        return report
+
+    monkeypatch.setattr(importing, "_reporter", in_step_with_the_page)
+    page.goto("/admin/registry/tool/import/openapi/")
+    page.on("console", lambda line: shown.append(line.text))  # A page that is navigating cannot be inspected.
+    page.locator("#progress").evaluate("""box => new MutationObserver(
+        () => console.log(box.innerText.trim(), box.querySelector("progress").value)
+    ).observe(box, {subtree: true, childList: true})""")
+    page.get_by_label("URL", exact=True).fill(url)
+    page.get_by_label("Prefix").fill("desk")
+    page.get_by_role("button", name="Preview").click()
+    expect(page.get_by_role("heading", name="3 tools")).to_be_visible()
+    assert {"Reading: 1 of 3 1", "Reading: 2 of 3 2"} <= set(shown)

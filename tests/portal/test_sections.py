@@ -1,6 +1,7 @@
 import re
 from datetime import timedelta
 from urllib.parse import parse_qsl, urlsplit
+from uuid import UUID
 
 import pytest
 from django.utils import timezone
@@ -9,6 +10,7 @@ from dispatch.models import Task
 from gateway.credentials import actions as credentials
 from notify import actions
 from notify.models import Delivery, Endpoint
+from reach_site.console import paging
 from reach_site.console.templatetags.console import short_id
 from registry.models import Change, Credential, Grant, Key, Member
 from tests.portal.filling import fill
@@ -214,3 +216,20 @@ def test_use_is_shown_against_the_quota(owner, stranger, world, tenant):
     running, _, calls, spent = tiles(owner.get("/portal/acme/"))
     assert (running, calls, spent) == (("1", "of 4"), ("1", "No quota"), ("2.00", "of 50.00"))
     assert {float(used) for used, _ in tiles(stranger.get("/portal/globex/"))} == {0}
+
+
+@pytest.mark.parametrize("window", [2, 1000])
+def test_a_filtered_list_finds_everything_and_names_no_other_tenants_task(owner, world, outsider, monkeypatch, window):
+    monkeypatch.setattr(paging, "WINDOW", window)
+    for _ in range(7):
+        world.submit(), world.submit(tenant=outsider)
+    own = list(Task.objects.filter(tenant=world.tenant).order_by("-pk").values_list("pk", flat=True))
+    Task.objects.exclude(pk__in=own[:4]).update(state="failed")
+    found, query = [], "state=failed"
+    while query:
+        text = owner.get(f"/portal/acme/tasks/?{query}").text
+        found += dict.fromkeys(re.findall(r"/tasks/([\w-]{36})/", text))
+        older = re.search(r"before=([\w-]{36})", text)
+        assert not older or UUID(older[1]) in own
+        query = older and f"state=failed&{older[0]}"
+    assert found == [str(pk) for pk in own[4:]]

@@ -11,7 +11,7 @@ from registry.models import Change
 class ChangeFilters(Filters):
     door = any_of("Door", Change.Door.choices)
     actor = exactly("Who")
-    object_name = exactly("Name of what changed")
+    object_name = exactly("What changed")
 
 
 @admin.register(Change, site=site)

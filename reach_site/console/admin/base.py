@@ -61,6 +61,9 @@ class _List(ChangeList):
     def get_results(self, request: HttpRequest) -> None:
         super().get_results(request)
         self.model_admin.add_figures(list(self.result_list))
+        self.search_help_text = f"Search {self.opts.verbose_name_plural}"
+        if not (self.result_count or request.GET):  # There is nothing to search or filter yet.
+            self.search_fields, self.has_filters = (), False
 
 
 class RowPages(ModelAdmin):
@@ -164,6 +167,21 @@ class ConfigAdmin(RowPages):
     @admin.display(description="tenant", ordering="tenant__name")
     def owner(self, row: Any) -> str:
         return link(row.tenant, "All tenants")
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
+        row = super().get_object(request, object_id, from_field)
+        if row and not self.may_operate(request):  # They cannot save it.
+            for field in self.opts.concrete_fields:
+                setattr(row, field.attname, audit.masked(getattr(row, field.attname)))
+        return row
+
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        """Django would filter by any column, and so spell out a masked value to whoever may not see it."""
+        offered = lookup.partition("__")[0] in ("name", "tenant", "agent", *self.list_filter)
+        return offered and super().lookup_allowed(lookup, value, request)
+
+    def get_search_fields(self, request: HttpRequest) -> Any:
+        return [name for name in self.search_fields if name != "endpoint" or self.may_operate(request)]
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
         return _List

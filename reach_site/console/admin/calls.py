@@ -63,7 +63,7 @@ class CallAdmin(HistoryAdmin):
 
 def awaiting_decisions(request: HttpRequest) -> HttpResponse:
     oldest = [
-        problems.undecided(status).prefetch_related("tenant").order_by("pk")[:25]
+        problems.undecided(status).prefetch_related("tenant", "tool").order_by("pk")[:25]
         for status in (Call.Status.AWAITING_APPROVAL, Call.Status.OUTCOME_UNKNOWN)
     ]
     calls, may_operate = [*oldest[0], *oldest[1]], request.user.has_perm("gateway.change_call")

@@ -12,6 +12,7 @@ from reach_core.errors import ReachError
 from reach_site.console.admin.base import ConfigAdmin, deed, page
 from reach_site.console.site import site
 from reach_site.console.templatetags.console import admin_url, link, pill
+from reach_site.portal.views.credentials import redirect_uri as portal_redirect_uri
 from registry.models import Credential, Tool
 
 _PENDING = "connecting_credential"
@@ -73,7 +74,7 @@ class CredentialAdmin(ConfigAdmin):
             state=self.state(credential),
             problem="" if credential.connects_per_tenant else actions.status(credential, credential.tenant_id).problem,
             serves=self.serves(credential),
-            redirect_uri=_redirect_uri(),
+            redirect_uri=portal_redirect_uri() if credential.connects_per_tenant else _redirect_uri(),
             tools=Tool.objects.filter(credential=credential.name).only("name")[:30],
         )
 

@@ -43,7 +43,7 @@ class Filters(forms.Form):
         return paging.filtered(request, rows, [self.alternatives(name, value) for name, value in chosen])
 
     def alternatives(self, name: str, value: Any) -> list[Q]:
-        return [previews.equal(name, value) if name in ("session_id", "user_id") else Q(**{name: value})]
+        return [previews.lookup(name, value)]
 
 
 def _breadth(choice: tuple[str, Any]) -> int:

@@ -58,6 +58,8 @@ class ToolAdmin(ConfigAdmin):
     def show(self, request: HttpRequest, tool: Tool) -> HttpResponse:
         opened = _open_breakers(tool.pk)
         tenants = Tenant.objects.in_bulk([each.tenant_id for each in opened if each.tenant_id])
+        # As a range, or PostgreSQL walks back through every call in search of a tool that used to be busy.
+        calls = previews.calls().filter(tool__gte=tool.pk, tool__lte=tool.pk).order_by("-tool_id", "-pk")
         return self.render(
             request,
             "tool",
@@ -66,7 +68,7 @@ class ToolAdmin(ConfigAdmin):
             traffic=Traffic(tool.pk),
             breakers=[(each, tenants.get(each.tenant_id)) for each in opened],
             refused=synonyms.refused(tool),
-            calls=previews.calls().filter(tool=tool).prefetch_related("tenant").order_by("-pk")[:10],
+            calls=calls.prefetch_related("tenant")[:10],
         )
 
     @page("Try it", operators_only=True)
@@ -159,9 +161,8 @@ class ToolAdmin(ConfigAdmin):
     @admin.display(description="request", ordering="endpoint")
     def target(self, tool: Tool) -> str:
         method = tool.method if tool.kind == Tool.Kind.HTTP else "MCP"
-        return format_html(
-            '<span><span class="tag">{}</span> {}</span>', method, brief(tool.endpoint.partition("://")[2], 56)
-        )
+        address = audit.masked(tool.endpoint).partition("://")[2]
+        return format_html('<span><span class="tag">{}</span> {}</span>', method, brief(address, 56))
 
     @admin.display(description="calls, last hour")
     def calls(self, tool: Any) -> str:

@@ -25,7 +25,21 @@ PAUSE_SECONDS = 0.25
 IDLE_SECONDS = 5.0
 RECHECK_SECONDS = 10.0
 SIGNED_OUT, BAD_VIEW = 4401, 4400
-_REST_PER_LOOK = 4  # So one viewer keeps a thread busy for a fifth of the time at most.
+
+
+def _rest_after(took: float, worked: float) -> float:
+    """One viewer uses a fifth of a processor and holds a thread for half of the time, at most.
+
+    In a busy process a look mostly waits its turn. To rest in proportion to that would stall the board just
+    when there is most to see.
+    """
+    return min(IDLE_SECONDS, max(PAUSE_SECONDS, took, 4 * worked))
+
+
+def _look(view: snapshots.View) -> tuple[dict[str, Any], float]:
+    """A snapshot, and the processor time that it took."""
+    started = time.thread_time()
+    return snapshots.take(view), time.thread_time() - started
 
 
 def _is_staff(session_key: str) -> bool:
@@ -83,15 +97,15 @@ class BoardConsumer(AsyncWebsocketConsumer):
         with hints.Watch(*topics, every=IDLE_SECONDS) as looks:
             async for _ in looks:
                 await asyncio.sleep(self._next_look - time.monotonic())
-                started = time.monotonic()
+                started, worked = time.monotonic(), 0.0
                 # Without a store the viewer hears nothing, and so shows that it is stale. OSError means it has left.
                 with contextlib.suppress(*STORE_DOWN, OSError):
                     if not await self._still_allowed():
                         return
-                    snapshot = await db.run(snapshots.take, view)
+                    snapshot, worked = await db.run(_look, view)
                     await self.send(
                         jsonio.dumps({"now": time.time(), **({} if snapshot == shown else snapshot)}).decode()
                     )
                     shown = snapshot
                 took = time.monotonic() - started
-                self._next_look = time.monotonic() + min(IDLE_SECONDS, max(PAUSE_SECONDS, took * _REST_PER_LOOK))
+                self._next_look = time.monotonic() + _rest_after(took, worked)

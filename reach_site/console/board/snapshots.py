@@ -15,7 +15,7 @@ from registry.models import Agent
 
 CARDS = 12  # In each column.
 _AGENTS = 40
-_FILTERED_AMONG = 2000  # The ended tasks that a filter looks through.
+_FILTERED_AMONG = (100, 2000)  # The ended tasks that a filter looks through: the second if the first has too few.
 
 Text = Annotated[str, msgspec.Meta(max_length=200, pattern=r"^[^\x00]*$")]
 
@@ -81,7 +81,7 @@ def _matching(tasks: QuerySet[Any, Any], view: View) -> QuerySet[Any, Any]:
 
 def _ended(view: View) -> list[tuple[UUID, str]]:
     """The latest to end. Failures have a window of their own, so that a flood of successes does not hide them."""
-    size = _FILTERED_AMONG if view.tenant or view.agent or view.text else 2 * CARDS
+    sizes = _FILTERED_AMONG if view.tenant or view.agent or view.text else (2 * CARDS,)
     windows = [
         Task.objects.filter(finished_at__isnull=False).order_by("-finished_at"),
         *(Task.objects.filter(state=state).order_by("-pk") for state in Task.FINAL),
@@ -89,10 +89,14 @@ def _ended(view: View) -> list[tuple[UUID, str]]:
     ]
     found: set[Any] = set()
     for window in windows:
-        matching = _matching(Task.objects.filter(pk__in=window.values("pk")[:size]), view)
-        # By an expression, or the database might walk the whole index of `finished_at` in search of a match.
-        latest = matching.order_by(Coalesce("finished_at", "finished_at").desc(nulls_last=True))[: 2 * CARDS]
-        found.update(row for row in latest.values_list("finished_at", "pk", "state") if row[0])
+        for size in sizes:
+            matching = _matching(Task.objects.filter(pk__in=window.values("pk")[:size]), view)
+            # By an expression, or the database might walk the whole index of `finished_at` in search of a match.
+            latest = matching.order_by(Coalesce("finished_at", "finished_at").desc(nulls_last=True))[: 2 * CARDS]
+            ended = [row for row in latest.values_list("finished_at", "pk", "state") if row[0]]
+            if len(ended) == 2 * CARDS:
+                break
+        found.update(ended)
     return [(pk, state) for _, pk, state in sorted(found, reverse=True)]
 
 

@@ -33,5 +33,10 @@ def equal(field: str, value: str) -> Q:
     return Q(**{field: value, f"{field}__gt": ""})
 
 
+def lookup(field: str, value: Any) -> Q:
+    """A list's filter, in the form that its index serves."""
+    return equal(field, value) if field in ("session_id", "user_id") else Q(**{field: value})
+
+
 def having(rows: QuerySet[Any], field: str, value: str) -> QuerySet[Any]:
     return rows.filter(equal(field, value))

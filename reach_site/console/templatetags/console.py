@@ -15,8 +15,10 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
 from reach_core import jsonio
+from registry import audit
 
 register = template.Library()
+register.filter(audit.masked)
 
 NOTHING = "–"
 _TONES = {
@@ -202,3 +204,12 @@ def percent(value: float | None) -> str:
 def literal(value: Any) -> str:
     """As JSON, so that "5" and 5 differ."""
     return brief(jsonio.dumps(value).decode())
+
+
+@register.filter
+def arguments(call: Any) -> Any:
+    """What is sent, without the tool's fixed secrets. Nothing that the caller chose is hidden from an approver."""
+    if not isinstance(call.prepared, dict):
+        return call.final_arguments
+    fixed = call.tool.fixed if call.tool else call.prepared
+    return call.prepared | audit.masked({name: value for name, value in call.prepared.items() if name in fixed})

@@ -4,7 +4,6 @@ from django.http import HttpResponse
 from notify import actions, event_types, messages
 from notify.models import Delivery, Endpoint
 from reach_core import jsonio
-from reach_site.console import paging
 from reach_site.portal.forms import DeliveryFilters, ReplayForm
 from reach_site.portal.views.base import Section, deed, page
 
@@ -16,8 +15,8 @@ class Deliveries(Section):
     @page("")
     def index(self) -> HttpResponse:
         filters = DeliveryFilters(self.request.GET, self.own(Endpoint.objects.only("name")))
-        rows = filters.narrow(self.rows()).defer("data", "destination").prefetch_related("endpoint")
-        found = paging.newest(self.request, rows)
+        rows = self.rows().defer("data", "destination").prefetch_related("endpoint")
+        found = filters.page(self.request, self.tenant, rows)
         return self.render("deliveries", "Deliveries", filters=filters, page=found, replay=ReplayForm())
 
     @page("<uuid:pk>/")

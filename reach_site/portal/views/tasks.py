@@ -3,7 +3,6 @@ from django.urls import resolve
 
 from dispatch import actions
 from dispatch.models import Task
-from reach_site.console import paging
 from reach_site.console.figures import previews, timeline
 from reach_site.console.templatetags.console import short_id
 from reach_site.portal.forms import TaskFilters
@@ -20,7 +19,7 @@ class Tasks(Section):
     @page("")
     def index(self) -> HttpResponse:
         filters = TaskFilters(self.request.GET)
-        found = paging.newest(self.request, filters.narrow(self.own(previews.tasks())))
+        found = filters.page(self.request, self.tenant, self.own(previews.tasks()))
         return self.render("tasks", "Tasks", filters=filters, page=found)
 
     @page("<uuid:pk>/")
