@@ -1,5 +1,6 @@
 """From an upstream's bytes to what the agent sees. Nothing here touches a store."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from registry.models.tools import Tool, TrimRules, per_tool
 
 MIN_TOKENS = 50
 MAX_DEPTH = 300
+_REMEMBERED_BYTES = 2_000_000
 _SUMMARY_CHARS = 200
 _TOO_DEEP = f"The upstream's JSON is nested deeper than the limit of {MAX_DEPTH} levels."
 
@@ -129,12 +131,16 @@ def _shape(
     return shown
 
 
+# The next page is likely to be of the same reply.
+_parse_again = functools.lru_cache(maxsize=1)(parse)
+
+
 def shape_page(kept: Kept, text: bytes, select: str | None, offset: int | None, max_tokens: int | None) -> Presented:
     """A page of a stored reply. A `select` that fails raises InvalidRequest here, since it can be sent again."""
     limits = _within(kept.rules, max_tokens or kept.max_tokens)
     tokens_before = measure(text, limits.max_tokens)
     try:
-        data = parse(text)
+        data = _parse_again(text) if len(text) <= _REMEMBERED_BYTES else parse(text)
         if select := select or kept.select:
             data, text = selecting.apply(select, data, len(text))
         return _presented(views.page(data, text, offset or 0, limits), [], tokens_before)
