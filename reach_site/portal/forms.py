@@ -16,6 +16,7 @@ from notify import actions, event_types
 from notify.models import Delivery, Endpoint
 from reach_core.errors import InvalidRequest
 from reach_site.console import paging
+from reach_site.console.admin.listing import any_of, exactly
 from reach_site.console.fields import JSONBox
 from reach_site.console.figures import previews
 from registry.models import Credential, Tenant
@@ -39,15 +40,6 @@ def _secret(label: str, help_text: str = "", *, required: bool = False) -> forms
     # A refused form keeps what was typed, or the next try would save no secret. A stored one is never its value.
     widget = forms.PasswordInput({"autocomplete": "new-password"}, render_value=True)
     return forms.CharField(label=label, help_text=help_text, required=required, max_length=16_000, widget=widget)
-
-
-def _any_of(label: str, anything: str, choices: Any) -> forms.ChoiceField:
-    widget = forms.Select({"aria-label": label})
-    return forms.ChoiceField(choices=[("", anything), *choices], required=False, widget=widget)
-
-
-def _exactly(label: str) -> forms.CharField:
-    return forms.CharField(required=False, widget=forms.TextInput({"aria-label": label, "placeholder": label}))
 
 
 class AccountForm(UserCreationForm):
@@ -76,18 +68,18 @@ class Filters(forms.Form):
 
 
 class TaskFilters(Filters):
-    state = _any_of("State", "Any state", Task.State.choices)
-    session_id = _exactly("Session id")
-    user_id = _exactly("User id")
-    trace_id = _exactly("Trace id")
+    state = any_of("State", Task.State.choices)
+    session_id = exactly("Session id")
+    user_id = exactly("User id")
+    trace_id = exactly("Trace id")
 
 
 class DeliveryFilters(Filters):
-    state = _any_of("State", "Any state", Delivery.State.choices)
+    state = any_of("State", Delivery.State.choices)
 
     def __init__(self, data: Any, endpoints: QuerySet[Endpoint]) -> None:
         super().__init__(data)
-        self.fields["endpoint"] = _any_of("Endpoint", "Any endpoint", [(each.pk, each.name) for each in endpoints])
+        self.fields["endpoint"] = any_of("Endpoint", [(each.pk, each.name) for each in endpoints])
 
 
 class ReplayForm(forms.Form):

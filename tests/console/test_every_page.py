@@ -140,3 +140,8 @@ def test_a_credential_that_tenants_connect_shows_the_portals_redirect_uri(admin)
     credential = Credential.objects.create(name="crm", type="oauth2_refresh_token", **oauth)
     assert credential.connects_per_tenant
     assert "/portal/-/connected/" in admin.get(admin_url(credential)).text
+
+
+def test_a_delivery_that_has_failed_once_is_retrying_on_its_own_page_too(world, admin):
+    [url] = [url for url in world.fill("text") if re.search(r"/delivery/.+", url)]
+    assert ">retrying<" in admin.get(url).text

@@ -104,6 +104,12 @@ def test_oidc_signs_in_the_account_with_that_email(provider, upstream, claims):
     assert challenge.decode() == provider.asked["code_challenge"]
 
 
+def test_oidc_refuses_userinfo_about_another_subject(provider):
+    make_user("ops", email="ops@example.com")
+    client, _ = provider(email=None, sub="8")
+    assert "_auth_user_id" not in client.session
+
+
 @pytest.mark.parametrize(
     "fault",
     [

@@ -7,8 +7,6 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from dispatch.models import Task
-from reach_site.portal.forms import TaskFilters
 from registry.models import Change
 from tests.console.test_every_page import MARKUP
 from tests.portal.conftest import member_of
@@ -96,7 +94,14 @@ def test_a_mangled_address_is_no_error(owner, url, status):
 
 @pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL plans by its statistics")
 @pytest.mark.parametrize("kind", ["session", "user", "trace"])
-def test_an_id_is_found_without_walking_the_tenants_tasks(tenant, kind):
-    rows = TaskFilters({f"{kind}_id": "a", "state": "failed"}).narrow(Task.objects.filter(tenant=tenant))
-    plan = rows.order_by("-pk")[:50].explain()
-    assert f"task_by_{kind}" in plan and re.search(r"[( ]id=\?\)", plan)
+def test_an_id_is_found_without_walking_the_tenants_tasks(owner, world, kind):
+    task = world.submit(session_id="a", user_id="a")
+    with CaptureQueriesContext(connection) as queries:
+        reply = owner.get("/portal/acme/tasks/", {f"{kind}_id": getattr(task, f"{kind}_id"), "state": "pending"})
+    assert str(task.pk) in reply.text
+    asked = [query["sql"] for query in queries if "dispatch_task" in query["sql"]]
+    steps = [step for sql in asked for *_, step in connection.cursor().execute(f"EXPLAIN QUERY PLAN {sql}").fetchall()]
+    assert any(f"task_by_{kind}" in step for step in steps)
+    assert all(re.search(rf"task_by_{kind}|[( ]id=\?\)", step) for step in steps if re.match("SCAN|SEARCH", step)), (
+        steps
+    )

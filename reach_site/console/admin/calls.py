@@ -13,8 +13,6 @@ from reach_site.console.site import site
 from registry import audit
 from registry.models import Tool
 
-_FAILURES = [status for status in Call.Status.values if status not in (Call.Status.OK, *Call.OPEN)]
-
 
 class CallFilters(Filters):
     status = any_of("Status", [("failed", "Any failure"), *Call.Status.choices])
@@ -24,7 +22,7 @@ class CallFilters(Filters):
 
     def alternatives(self, name: str, value: Any) -> list[Q]:
         if (name, value) == ("status", "failed"):
-            return [Q(status=status) for status in _FAILURES]
+            return [Q(status=status) for status in Call.FAILED]
         return super().alternatives(name, value)
 
 

@@ -12,7 +12,6 @@ from reach_core.errors import ReachError
 from reach_site.console.admin.base import ConfigAdmin, deed, page
 from reach_site.console.site import site
 from reach_site.console.templatetags.console import admin_url, link, pill
-from reach_site.portal.views.credentials import redirect_uri as portal_redirect_uri
 from registry.models import Credential, Tool
 
 _PENDING = "connecting_credential"
@@ -26,8 +25,9 @@ def _shown_for() -> dict[str, str]:
     return {name: f"{using}.includes(type)" for name, using in kinds.items()}
 
 
-def _redirect_uri() -> str:
-    return settings.REACH_PUBLIC_URL + reverse("admin:credential_connected")
+def _redirect_uri(credential: Credential) -> str:
+    name = "portal:connected" if credential.connects_per_tenant else "admin:credential_connected"
+    return settings.REACH_PUBLIC_URL + reverse(name)
 
 
 @admin.register(Credential, site=site)
@@ -74,13 +74,13 @@ class CredentialAdmin(ConfigAdmin):
             state=self.state(credential),
             problem="" if credential.connects_per_tenant else actions.status(credential, credential.tenant_id).problem,
             serves=self.serves(credential),
-            redirect_uri=portal_redirect_uri() if credential.connects_per_tenant else _redirect_uri(),
+            redirect_uri=_redirect_uri(credential),
             tools=Tool.objects.filter(credential=credential.name).only("name")[:30],
         )
 
     @deed
     def connect(self, request: HttpRequest, credential: Credential) -> HttpResponse:
-        url, request.session[_PENDING] = connecting.begin(credential, credential.tenant_id, _redirect_uri())
+        url, request.session[_PENDING] = connecting.begin(credential, credential.tenant_id, _redirect_uri(credential))
         # A redirect would count as the form's target, which the content security policy confines to this site.
         response = site.page(request, "console/leaving.html", "Connecting", url=url)
         response["Refresh"] = f"0; url={url}"

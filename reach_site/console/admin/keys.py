@@ -2,19 +2,12 @@ from typing import Any
 
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 
 from reach_site.console.admin.base import ConfigAdmin, deed, page
 from reach_site.console.site import site
 from reach_site.console.templatetags.console import ago, link, pill
 from registry import keys
 from registry.models import Key
-
-
-def state_of(key: Key) -> str:
-    if key.revoked_at:
-        return "revoked"
-    return "expired" if key.expires_at and key.expires_at <= timezone.now() else "active"
 
 
 @admin.register(Key, site=site)
@@ -29,7 +22,7 @@ class KeyAdmin(ConfigAdmin):
 
     @page("Overview")
     def show(self, request: HttpRequest, key: Key, token: str = "") -> HttpResponse:
-        return self.render(request, "key", key, key=key, state=state_of(key), token=token)
+        return self.render(request, "key", key, key=key, state=key.state, token=token)
 
     @deed
     def revoke(self, request: HttpRequest, key: Key) -> str:
@@ -57,7 +50,7 @@ class KeyAdmin(ConfigAdmin):
         return link(key.tenant or key.agent)
 
     def state(self, key: Key) -> str:
-        return pill(state_of(key))
+        return pill(key.state)
 
     @admin.display(ordering="last_used_at")
     def last_used(self, key: Key) -> str:

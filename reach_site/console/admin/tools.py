@@ -13,7 +13,7 @@ from redis import RedisError
 
 from gateway import breaker
 from gateway.models import RefusedValue, ToolMinute
-from reach_core.errors import STORE_DOWN, Conflict, NotFound, ReachError, StoreUnavailable
+from reach_core.errors import STORE_DOWN, Conflict, NotFound, ReachError, for_caller
 from reach_site.console import paging
 from reach_site.console.admin.base import ConfigAdmin, deed, page
 from reach_site.console.figures import previews
@@ -78,7 +78,7 @@ class ToolAdmin(ConfigAdmin):
             try:
                 shown = trying.call(request, tool, **form.cleaned_data)
             except (ReachError, *STORE_DOWN) as error:
-                form.add_error(None, (error if isinstance(error, ReachError) else StoreUnavailable()).message)
+                form.add_error(None, for_caller(error).message)
         return self.render(request, "try_it", tool, tool=tool, form=form, **shown)
 
     @page("Trim", operators_only=True)

@@ -17,6 +17,7 @@ from django.contrib import auth
 from django.http import HttpRequest
 from django.http.cookie import parse_cookie
 
+from dispatch import topics
 from reach_core import db, hints, jsonio, runtime, shapes
 from reach_core.errors import STORE_DOWN, InvalidRequest
 from reach_site.console.board import snapshots
@@ -93,8 +94,8 @@ class BoardConsumer(AsyncWebsocketConsumer):
 
     async def _push(self, view: snapshots.View) -> None:
         shown: Any = None
-        topics = ["tasks", *([f"task:{view.task}"] if view.task else [])]
-        with hints.Watch(*topics, every=IDLE_SECONDS) as looks:
+        watched = [topics.ANY_TASK, *([topics.task(view.task)] if view.task else [])]
+        with hints.Watch(*watched, every=IDLE_SECONDS) as looks:
             async for _ in looks:
                 await asyncio.sleep(self._next_look - time.monotonic())
                 started, worked = time.monotonic(), 0.0

@@ -11,6 +11,7 @@ from dispatch.models import Task
 from reach_core.shapes import Shape
 from reach_site.console.figures import load, previews, timeline
 from reach_site.console.templatetags.console import gist, headline, tone
+from registry.lookups import own_or_shared
 from registry.models import Agent
 
 CARDS = 12  # In each column.
@@ -30,7 +31,7 @@ class View(Shape):
 
 
 def take(view: View) -> dict[str, Any]:
-    agents = Agent.objects.filter(Q(tenant=view.tenant) | Q(tenant=None)) if view.tenant else Agent.objects.all()
+    agents = Agent.objects.filter(own_or_shared(view.tenant)) if view.tenant else Agent.objects.all()
     loads = load.of_agents(agents.filter(name=view.agent) if view.agent else agents)
     waiting = Task.objects.filter(state=Task.State.PENDING).order_by("-pk").values_list("pk", flat=True)
     held = _matching(load.held_tasks(), view).values_list("pk", flat=True)

@@ -60,6 +60,8 @@ def finish(request: HttpRequest) -> HttpResponse:
         if "id_token" not in token:
             raise Forbidden("The provider sent no ID token.")
         claims = token["userinfo"] if "email" in token["userinfo"] else provider.userinfo(token=token)
+        if claims.get("sub") != token["userinfo"]["sub"]:
+            raise Forbidden("The provider described someone other than the person who signed in.")
         user = _account(claims, may_register=request.session.pop(MAY_REGISTER, False))
     except (AuthlibBaseError, JoseError, OSError) as error:
         logger.warning("An OIDC sign-in failed: %r", error)

@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from reach_core.errors import STORE_DOWN, ReachError, StoreUnavailable
+from reach_core.errors import STORE_DOWN, ReachError, for_caller
 from reach_site.console.signin import throttle
 
 _STAFF_ONLY = ("/admin", "/board")
@@ -46,7 +46,7 @@ class ThrottledForm(AuthenticationForm):
             cleaned = super().clean()
             throttle.forgive(*who)
         except (ReachError, *STORE_DOWN) as error:
-            self.refusal = error if isinstance(error, ReachError) else StoreUnavailable()
+            self.refusal = for_caller(error)
             raise ValidationError(self.refusal.message) from None
         return cleaned
 

@@ -7,9 +7,9 @@ from django.db import transaction
 
 from gateway.models import RefusedValue
 from reach_core.errors import Conflict
+from reach_core.jsonio import as_text
 from registry import schema_parts
 from registry.models import Tool
-from registry.tool_rules import as_text
 
 
 def refused(tool: Tool) -> list[tuple[RefusedValue, list[str]]]:
@@ -17,8 +17,7 @@ def refused(tool: Tool) -> list[tuple[RefusedValue, list[str]]]:
     found = []
     for row in RefusedValue.objects.filter(tool=tool).order_by("-count")[:20]:
         parts = schema_parts.facets_at(tool.request_schema or {}, row.argument.split("."))
-        listed = [value for part in parts for value in part.get("enum", [part["const"]] if "const" in part else [])]
-        options = list(dict.fromkeys(map(as_text, listed)))[:200]
+        options = list(dict.fromkeys(map(as_text, schema_parts.options_in(parts))))[:200]
         if options and row.value not in options:
             found.append((row, list(dict.fromkeys([*difflib.get_close_matches(row.value, options), *options]))))
     return found

@@ -14,7 +14,7 @@ class Keys(Section):
     @page("")
     def index(self, token: str = "") -> HttpResponse:
         found = paging.newest(self.request, self.rows())
-        return self.render("keys", "Keys", page=found, keys=[(key, key.state) for key in found.rows], token=token)
+        return self.render("keys", "Keys", page=found, token=token)
 
     @form_page("new/")
     def add(self) -> HttpResponse:
