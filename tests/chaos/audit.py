@@ -11,7 +11,8 @@ import aiohttp
 from tests.chaos.deployment import COST
 
 FINAL = ("task.succeeded", "task.failed", "task.cancelled")
-NEVER_SENT = ("quota_exceeded", "rate_limited", "circuit_open", "unavailable")
+# For a write, `timeout` means that no connection was made in time.
+NEVER_SENT = ("quota_exceeded", "rate_limited", "circuit_open", "unavailable", "timeout")
 ENDINGS = {
     "succeed": {"succeeded"},
     "retry": {"succeeded"},
