@@ -92,7 +92,7 @@ def test_an_undelivered_result_stays_with_its_task(world, settings, state):
 
 def test_an_unread_result_stays(world):
     _, unread = ended(world, user_id="u1"), ended(world, user_id="u1")
-    inboxes.acknowledge(inboxes.User(world.tenant.pk, "u1"), 1)
+    inboxes.acknowledge([(inboxes.User(world.tenant.pk, "u1"), 1)])
     prune()
     assert ids(Task) == {unread}
 
