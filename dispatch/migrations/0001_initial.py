@@ -341,11 +341,15 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="task",
-            index=models.Index(fields=["tenant", "id"], name="task_by_tenant"),
+            index=models.Index(
+                condition=models.Q(("tenant__isnull", False)), fields=["tenant", "id"], name="task_by_tenant"
+            ),
         ),
         migrations.AddIndex(
             model_name="task",
-            index=models.Index(fields=["state", "id"], name="task_by_state"),
+            index=models.Index(
+                condition=models.Q(("state__isnull", False)), fields=["state", "id"], name="task_by_state"
+            ),
         ),
         migrations.AddIndex(
             model_name="task",

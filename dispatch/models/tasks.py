@@ -97,8 +97,9 @@ class Task(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["tenant", "id"], name="task_by_tenant"),
-            models.Index(fields=["state", "id"], name="task_by_state"),
+            # These two fields are always set. The condition keeps PostgreSQL from scanning either index for an id.
+            _where_set("tenant", "id", name="task_by_tenant"),
+            _where_set("state", "id", name="task_by_state"),
             _where_set("lane", "id", name="task_queued"),
             _where_set("instance", name="task_held"),
             _where_set("due_at", name="task_due"),

@@ -92,13 +92,14 @@ def test_a_mangled_address_is_no_error(owner, url, status):
     assert owner.get(f"/portal/{url}").status_code == status
 
 
-@pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL plans by its statistics")
 @pytest.mark.parametrize("kind", ["session", "user", "trace"])
 def test_an_id_is_found_without_walking_the_tenants_tasks(owner, world, kind):
     task = world.submit(session_id="a", user_id="a")
     with CaptureQueriesContext(connection) as queries:
         reply = owner.get("/portal/acme/tasks/", {f"{kind}_id": getattr(task, f"{kind}_id"), "state": "pending"})
     assert str(task.pk) in reply.text
+    if connection.vendor != "sqlite":
+        return  # PostgreSQL plans by its statistics, and so scans a table this small.
     asked = [query["sql"] for query in queries if "dispatch_task" in query["sql"]]
     steps = [step for sql in asked for *_, step in connection.cursor().execute(f"EXPLAIN QUERY PLAN {sql}").fetchall()]
     assert any(f"task_by_{kind}" in step for step in steps)
