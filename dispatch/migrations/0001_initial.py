@@ -2,6 +2,7 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
+import dispatch.models.indexes
 import reach_core.fields
 import reach_core.ids
 
@@ -341,15 +342,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="task",
-            index=models.Index(
-                condition=models.Q(("tenant__isnull", False)), fields=["tenant", "id"], name="task_by_tenant"
-            ),
+            index=dispatch.models.indexes.OnlyByFirstField(fields=["tenant", "id"], name="task_by_tenant"),
         ),
         migrations.AddIndex(
             model_name="task",
-            index=models.Index(
-                condition=models.Q(("state__isnull", False)), fields=["state", "id"], name="task_by_state"
-            ),
+            index=dispatch.models.indexes.OnlyByFirstField(fields=["state", "id"], name="task_by_state"),
         ),
         migrations.AddIndex(
             model_name="task",

@@ -3,6 +3,7 @@ from uuid import UUID
 from django.db import models
 from django.utils import timezone
 
+from dispatch.models.indexes import OnlyByFirstField
 from reach_core.fields import JSONText
 from reach_core.ids import new_id
 
@@ -97,9 +98,8 @@ class Task(models.Model):
 
     class Meta:
         indexes = [
-            # These two fields are always set. The condition keeps PostgreSQL from scanning either index for an id.
-            _where_set("tenant", "id", name="task_by_tenant"),
-            _where_set("state", "id", name="task_by_state"),
+            OnlyByFirstField(fields=["tenant", "id"], name="task_by_tenant"),
+            OnlyByFirstField(fields=["state", "id"], name="task_by_state"),
             _where_set("lane", "id", name="task_queued"),
             _where_set("instance", name="task_held"),
             _where_set("due_at", name="task_due"),
