@@ -107,7 +107,7 @@ class WriteBehind(Generic[Item]):
     def __init__(
         self,
         write: Callable[[list[Item]], object],
-        delay: float = 0.25,
+        delay: float = 0.5,
         backlog: int = 50_000,
         repeatable: Callable[[Item], bool] = lambda item: True,
     ) -> None:

@@ -9,6 +9,7 @@ import contextlib
 import contextvars
 import gc
 import logging
+import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
@@ -43,11 +44,12 @@ async def start() -> None:
         await starter()
 
 
-def quieten_collector() -> None:
+def tune_interpreter() -> None:
     """Call once all is imported. The collector would walk those objects, and each large reply, over and over."""
     gc.collect()
     gc.freeze()
     gc.set_threshold(10_000, 5, 5)
+    sys.setswitchinterval(0.0005)  # Else a database thread keeps requests waiting 5 ms at a time.
 
 
 def loop() -> asyncio.AbstractEventLoop:

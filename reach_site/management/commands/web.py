@@ -41,7 +41,7 @@ class Command(BaseCommand):
             logger.info("Serving on %s port %s.", *listener.getsockname()[:2])
         server = WebServer(host, port)
         server.config.load()
-        runtime.quieten_collector()
+        runtime.tune_interpreter()
         server.run([listener])
 
     def _create_first_operator(self) -> None:

@@ -27,7 +27,7 @@ class Command(BaseCommand):
             if runtime.stopping.wait(1):
                 return
         worker = Worker()
-        runtime.quieten_collector()
+        runtime.tune_interpreter()
         worker.start()
         runtime.stopping.wait()
         worker.stop()
