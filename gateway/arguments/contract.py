@@ -146,7 +146,7 @@ class _Contract:
         if jsonio.deeper_than(given, MAX_DEPTH):
             raise InvalidArguments([Problem((), "depth", f"nested more than {MAX_DEPTH} levels deep")])
 
-        arguments = jsonio.loads(jsonio.dumps(given))  # A copy, many times quicker than `deepcopy` makes one.
+        arguments = dict(given)  # The repairer copies what lies deeper, where it changes it.
         validator = self.validator.suited_to(arguments)
         aimed, unknown = self._strangers(arguments)
         repairer = repair.Repairer(self.schema, validator, self.synonyms, arguments)

@@ -15,6 +15,7 @@ from registry.tool_rules import folded
 # No leading zeros, grouping or units: "010" and "1,000" each have two readings.
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})(\.[0-9]{1,100})?([eE][-+]?[0-9]{1,2})?")
 _LIKE_A_LIST = re.compile(r"^\s*[\[({]|[,;|\n，、；]|^\s*(null|none)?\s*$", re.IGNORECASE)
+_MAX_PARSED_VALUES = 200_000  # Decoded, each may take 200 bytes.
 _MAX_LITERAL_CHARS = 100_000
 _MAX_DEPTH = 64
 _MAX_OPTION_CHARS = 1000
@@ -55,6 +56,8 @@ def _from_text(text: str, types: list[str]) -> Reading | None:
 
 def _parse(text: str) -> Any:
     """JSON, or the same data as Python prints it."""
+    if sum(map(text.count, "[{,")) > _MAX_PARSED_VALUES:
+        return None
     try:
         value = jsonio.loads(text)
     except ValueError:

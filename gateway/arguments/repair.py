@@ -4,7 +4,6 @@ Only a place where the validator found an error is touched, so valid input never
 uncover the next, as with quoted numbers inside a JSON string, so this goes in rounds.
 """
 
-import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -50,7 +49,7 @@ class Edit:
         if self.kind in ("null_removed", "fixed"):
             return report(self.path, self.kind, parent.pop(key))
         before = None if self.kind == "default" else parent[key]
-        parent[key] = copy.deepcopy(self.value)
+        parent[key] = self.value
         return report(self.path, self.kind, before, self.value)
 
 
@@ -64,7 +63,7 @@ def report(path: Path, kind: str, *values: Any) -> dict[str, Any]:
 
 
 class Repairer:
-    """Repairs one call's arguments in place."""
+    """Repairs one call's arguments in place. A list or an object inside them is copied before it is changed."""
 
     def __init__(
         self, root: Any, validator: schemas.Validator, synonyms: dict[str, dict[str, list[str]]], arguments: Any
@@ -74,6 +73,7 @@ class Repairer:
         self._synonyms = synonyms
         self._arguments = arguments
         self._enums: dict[tuple[str, bytes], readings.Options] = {}
+        self._copies: dict[int, Any] = {}
         self.done: list[tuple[Edit, dict[str, Any]]] = []
         self.defaulted: set[Path] = set()
 
@@ -93,9 +93,18 @@ class Repairer:
     def apply(self, edits: list[Edit]) -> None:
         # Deepest first, while the paths still hold.
         for edit in sorted(edits, key=lambda edit: -len(edit.path)):
+            self._copy_down_to(edit.path[:-1])
             self.done.append((edit, edit.apply(self._arguments)))
             if edit.kind == "default":
                 self.defaulted.add(edit.path)
+
+    def _copy_down_to(self, path: Path) -> None:
+        node = self._arguments
+        for step in path:
+            if id(node[step]) not in self._copies:
+                node[step] = node[step].copy()
+                self._copies[id(node[step])] = node[step]
+            node = node[step]
 
     def _merge(self, edits: Iterable[Edit]) -> list[Edit]:
         """One edit for each place. An enum knows more than a type does."""

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from gateway import preparing, requests
-from gateway.arguments import InvalidArguments
+from gateway.arguments import InvalidArguments, prepare
 from reach_core import jsonio, runtime
 from registry import sampling, schemas
 from tests.arguments.tools import prepared, refusal, tool_of
@@ -123,3 +123,12 @@ def test_refusal_of_large_arguments_names_the_cause():
 def test_refusal_names_a_pattern_alike_on_both_engines(pattern):
     (problem,) = refusal(tool_of({"a": {"pattern": pattern}}), {"a": "x"}).details
     assert problem["message"] == f'expected text that matches the pattern {pattern}, got "x".'
+
+
+def test_repair_copies_only_what_it_changes():
+    tool = tool_of({"a": {"type": "array", "items": {"type": "array", "items": {"type": "integer"}}}})
+    given = {"a": [["1", "2"], [3]]}
+    mended = prepare(tool, given, tenant="acme", user_id="").arguments
+    assert (mended, given) == ({"a": [[1, 2], [3]]}, {"a": [["1", "2"], [3]]})
+    assert mended["a"][1] is given["a"][1]
+    assert "expected array" in refusal(tool, {"a": str([[]] * 200_000)}).message
