@@ -163,7 +163,8 @@ def _shown(row: models.Model, field: models.Field) -> Any:
         return MASK if value else None
     if field.is_relation and value is not None:
         return str(getattr(row, field.name))
-    return masked(value)
+    # In a schema, a name such as `password` is a field's.
+    return value if field.name.endswith("_schema") else masked(value)
 
 
 def masked(value: Any) -> Any:
@@ -172,9 +173,10 @@ def masked(value: Any) -> Any:
         return _QUERY_VALUE.sub(rf"\1={MASK}", _USER_INFO.sub(f"{MASK}@", value))
     if isinstance(value, dict):
         return {
-            name: MASK if isinstance(item, str) and _SECRET_NAME.search(name) else item for name, item in value.items()
+            name: MASK if isinstance(item, str) and _SECRET_NAME.search(name) else masked(item)
+            for name, item in value.items()
         }
-    return value
+    return [masked(item) for item in value] if isinstance(value, list) else value
 
 
 def _entry(action: str, instance: models.Model, fields: dict[str, Any]) -> Change:

@@ -10,6 +10,7 @@ from django.test.utils import CaptureQueriesContext
 
 from dispatch.models import Task
 from gateway.models import Call, McpServer
+from notify.models import Endpoint
 from reach_site.console.signin.roles import Role
 from reach_site.console.site import site
 from reach_site.console.templatetags.console import admin_url
@@ -107,9 +108,14 @@ def test_a_mangled_address_is_no_error(admin, url):
 
 def test_read_only_users_see_no_secret_that_was_pasted_into_a_plain_field(world, admin):
     urls = world.fill("text")
-    address = "http://127.0.0.1:1/a?api_key=hush-1"
-    tool = world.tool("pasted", headers={"X-Api-Key": "hush-2"}, fixed={"token": "hush-3"})
+    address = f"{world.upstream.url}/hooks/hush-1?api_key=hush-1"
+    fixed = {"token": "hush-3", "options": [{"value": "hush-4"}]}
+    tool = world.tool("pasted", headers={"X-Account": "hush-2"}, fixed=fixed | {"dropped": "hush-5"})
     urls += [admin_url(world.call(tool)), *(admin_url(tool, page) for page in ("show", "change", "history"))]
+    tool.endpoint, tool.fixed, endpoint = address, fixed, Endpoint.objects.get()
+    endpoint.url = address
+    tool.save()
+    endpoint.save()
     Tool.objects.update(endpoint=address)
     McpServer.objects.update(endpoint=address)
     Agent.objects.update(address=address)
@@ -117,8 +123,10 @@ def test_read_only_users_see_no_secret_that_was_pasted_into_a_plain_field(world,
     reader = signed_in(make_user("reader", Role.READ_ONLY))
     assert [url for url in urls if "hush-" in reader.get(url, follow=True).text] == []
     assert "pasted" not in reader.get("/admin/registry/tool/?q=hush-1").text
+    assert "hook1" not in reader.get("/admin/notify/endpoint/?q=hush-1").text
+    assert "/hooks/hush-1" in admin.get(admin_url(tool, "history")).text
     assert reader.get("/admin/registry/tool/?endpoint__contains=hush-1").status_code == 400
-    assert all(f"hush-{n}" in admin.get(admin_url(tool, "change")).text for n in (1, 2, 3))
+    assert all(f"hush-{n}" in admin.get(admin_url(tool, "change")).text for n in (1, 2, 3, 4))
 
 
 @pytest.mark.parametrize("role", [Role.OPERATOR, Role.READ_ONLY])

@@ -23,7 +23,7 @@ from unfold.views import ChangeList
 
 from reach_core.errors import ReachError
 from reach_core.fields import JSONText, SecretField
-from reach_site.console import paging
+from reach_site.console import concealing, paging
 from reach_site.console.fields import JSONBox, Lines
 from reach_site.console.site import site
 from reach_site.console.templatetags.console import NOTHING, admin_url, link
@@ -61,6 +61,8 @@ class _List(ChangeList):
     def get_results(self, request: HttpRequest) -> None:
         super().get_results(request)
         self.model_admin.add_figures(list(self.result_list))
+        for row in self.result_list if concealing.applies_to(request) else ():
+            concealing.conceal(row)
         self.search_help_text = f"Search {self.opts.verbose_name_plural}"
         if not (self.result_count or request.GET):  # There is nothing to search or filter yet.
             self.search_fields, self.has_filters = (), False
@@ -170,9 +172,8 @@ class ConfigAdmin(RowPages):
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
         row = super().get_object(request, object_id, from_field)
-        if row and not self.may_operate(request):  # They cannot save it.
-            for field in self.opts.concrete_fields:
-                setattr(row, field.attname, audit.masked(getattr(row, field.attname)))
+        if row and concealing.applies_to(request):
+            concealing.conceal(row)
         return row
 
     def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
@@ -181,7 +182,7 @@ class ConfigAdmin(RowPages):
         return offered and super().lookup_allowed(lookup, value, request)
 
     def get_search_fields(self, request: HttpRequest) -> Any:
-        return [name for name in self.search_fields if name != "endpoint" or self.may_operate(request)]
+        return [name for name in self.search_fields if name not in ("endpoint", "url") or self.may_operate(request)]
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
         return _List

@@ -10,15 +10,16 @@ from typing import Any
 from django import template
 from django.contrib.admin.utils import quote
 from django.db import models
+from django.http import HttpRequest
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
 from reach_core import jsonio
+from reach_site.console import concealing
 from registry import audit
 
 register = template.Library()
-register.filter(audit.masked)
 
 NOTHING = "–"
 _TONES = {
@@ -206,9 +207,19 @@ def literal(value: Any) -> str:
     return brief(jsonio.dumps(value).decode())
 
 
+@register.simple_tag(takes_context=True)
+def visible(context: Any, field: str, value: Any) -> Any:
+    """As much of a field's value as this user may see."""
+    if concealing.applies_to(context.request):
+        return concealing.concealed(field, value)
+    return audit.masked(value) if isinstance(value, str) else value
+
+
 @register.filter
-def arguments(call: Any) -> Any:
+def arguments(call: Any, request: HttpRequest) -> Any:
     """What is sent, without the tool's fixed secrets. Nothing that the caller chose is hidden from an approver."""
+    if concealing.applies_to(request):  # The tool may no longer say which of the others were fixed.
+        return call.arguments
     if not isinstance(call.prepared, dict):
         return call.final_arguments
     fixed = call.tool.fixed if call.tool else call.prepared
