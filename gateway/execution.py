@@ -7,11 +7,12 @@ import asyncio
 import logging
 import traceback
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gateway import admission, credentials, journal, replies, reply_cache, slots, spending
 from gateway.models import Call
 from gateway.outcomes import CallFailed, Status, interrupted, outcome_unknown
+from gateway.replies.room import Room
 from gateway.sending import Sending
 from reach_core import backoff, outbound, runtime
 from reach_core.errors import STORE_DOWN, ReachError
@@ -39,6 +40,7 @@ class Execution:
     sent: bool = False
     auth: credentials.Auth | None = None
     reply: outbound.Reply | None = None
+    room: Room = field(default_factory=Room)
 
     async def run(self) -> None:
         """Fill in the call's result, or raise CallFailed. Once the request has left, nothing else is raised."""
@@ -62,6 +64,8 @@ class Execution:
             logger.error("Call %s failed in the gateway\n%s", self.call.pk, trace.decode())
             if self.call.status != Status.OK:
                 raise self._own_failure() from None
+        finally:
+            self.room.leave()
 
     def _own_failure(self) -> CallFailed:
         """A bare 500 would leave the journal's row open, and invite the caller to repeat a write."""
@@ -78,13 +82,12 @@ class Execution:
     async def _run(self) -> None:
         call, tool = self.call, self.tool
         key = await reply_cache.key_of(tool, call) if tool.cache_seconds and tool.is_idempotent else None
-        kept = await reply_cache.find(key) if key else None
-        if kept and kept.age < tool.cache_seconds:
+        if key and (kept := await reply_cache.find(key, self.room, tool.cache_seconds)):
             return await self._present(kept.body, kept.content_type, f"Cached {kept.age:.0f} s ago.")
         try:
             reply = self.reply = await self._fetch()
         except CallFailed as failure:
-            if not kept or failure.status != Status.CIRCUIT_OPEN:
+            if not (key and failure.status == Status.CIRCUIT_OPEN and (kept := await reply_cache.find(key, self.room))):
                 raise
             warning = f"This reply is stale: the tool is failing, so it is one cached {kept.age:.0f} s ago."
             return await self._present(kept.body, kept.content_type, warning)
@@ -101,7 +104,7 @@ class Execution:
         call, tool, tenant = self.call, self.tool, self.tenant
         share = (await lookups.tool_limits()).get((tenant.pk, tool.pk))
         auth = await credentials.resolve(tenant.pk, tool.credential, seconds=tool.timeout_ms / 1000)
-        sending = Sending(tool, call, self.request, auth)
+        sending = Sending(tool, call, self.request, auth, self.room)
         probe = await admission.admit(tool, tenant, share)
         slot = charge = None
         try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import math
 import time
 
 import msgspec
@@ -10,6 +11,7 @@ from redis import RedisError
 from gateway import credentials
 from gateway.models import Call
 from gateway.replies import store
+from gateway.replies.room import Room
 from reach_core import jsonio, outbound
 from registry import lookups
 from registry.models import Tool
@@ -45,9 +47,13 @@ async def key_of(tool: Tool, call: Call) -> str:
     return f"reach:cache:{call.tenant_id}:{hashlib.sha256(parts).hexdigest()}"
 
 
-async def find(key: str) -> CachedReply | None:
-    stored = await store.get(key)
-    return None if stored is None else msgspec.msgpack.decode(stored, type=CachedReply)
+async def find(key: str, room: Room, max_age: float = math.inf) -> CachedReply | None:
+    """The room is entered only if a reply is returned."""
+    stored = await store.get(key, room)
+    if stored and (kept := msgspec.msgpack.decode(stored, type=CachedReply)).age < max_age:
+        return kept
+    room.leave()
+    return None
 
 
 async def keep(key: str, tool: Tool, tenant_id: int, body: bytes, content_type: str) -> None:

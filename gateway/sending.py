@@ -9,6 +9,7 @@ from gateway import credentials, mcp_upstream
 from gateway.models import Call
 from gateway.outcomes import CallFailed, Status, outcome_unknown
 from gateway.replies.decoding import media_type
+from gateway.replies.room import SMALL_BYTES, Room
 from reach_core import backoff, outbound, tracing
 from registry.models import Tool
 
@@ -27,6 +28,7 @@ class Sending:
     call: Call
     request: outbound.Request | None  # Without the credential. None for an MCP tool.
     auth: credentials.Auth
+    room: Room  # Entered for a large reply, and left by the caller.
     sent: bool = False
     tries: int = 0
     errors: int = 0
@@ -43,12 +45,18 @@ class Sending:
             # A try that has almost no time left would only turn a clear answer into a timeout.
             if pause is None or self.tries > RETRIES or time.monotonic() + pause + timeout / 4 > ends:
                 break
+            del outcome  # Its body may be large.
             await asyncio.sleep(pause)
             if not self.failed:
                 left = ends - time.monotonic()
                 self.auth = await credentials.resolve(self.call.tenant_id, self.tool.credential, seconds=left)
         if isinstance(outcome, outbound.OutboundError):
             raise self._failure(outcome)
+        if len(outcome.body) > SMALL_BYTES:
+            try:
+                await self.room.enter_with(outcome)
+            except outbound.OutboundError as error:
+                raise self._failure(error) from None
         outcome.body = self._redacted(outcome)
         return outcome
 
@@ -69,7 +77,8 @@ class Sending:
             outcome = await self._send(started + seconds)
             self.sent, self.failed = True, outcome.status >= 500 or outcome.status in _TROUBLE
         except outbound.OutboundError as error:
-            outcome = error
+            # Its frames would hold the connection's buffers, in a cycle with this one.
+            outcome, error.__context__ = error.with_traceback(None), None
             self.sent |= error.sent
             self.failed = not isinstance(error, outbound.ReplyTooLarge)
         except BaseException as error:

@@ -9,9 +9,11 @@ connections to the same host.
 import asyncio
 import contextlib
 import socket
+import tempfile
+import zlib
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import IO, Any
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
@@ -22,7 +24,12 @@ from reach_core import addresses, runtime
 
 MAX_REPLY_BYTES = 10_000_000
 _CONNECTIONS_PER_DESTINATION = 2000
-_LARGE_BYTES, _UNFINISHED_BYTES, _TURN_SECONDS = 250_000, 40_000_000, 0.3
+_SMALL_BYTES = 32_000  # A body this small stays in memory, whatever else is arriving.
+_LARGE_BYTES = 1_000_000  # A larger one never does.
+_UNFINISHED_BYTES = 8_000_000  # What those in between share.
+_READ_AHEAD_BYTES = 120_000  # aiohttp stops reading at twice this, which one full read of a socket passes.
+_PACKINGS = frozenset({"gzip", "deflate", "br", "zstd"})  # Only the first is asked for.
+_GZIP_MEMBERS = 1024
 _IDLE_SECONDS = 4  # Under the 5 s after which common servers close an idle connection.
 
 
@@ -120,7 +127,7 @@ class _Connector(aiohttp.TCPConnector):
 _connected: set[asyncio.Task[Any] | None] = set()  # The tasks whose request has got its connection.
 _sessions: dict[bool, aiohttp.ClientSession] = {}
 _unfinished_bytes = 0
-_large_reply_turn = asyncio.Lock()
+_turn_to_read, _turn_to_inflate = asyncio.Lock(), asyncio.Lock()
 
 
 def _session(guarded: bool) -> aiohttp.ClientSession:
@@ -137,6 +144,7 @@ def _session(guarded: bool) -> aiohttp.ClientSession:
             timeout=aiohttp.ClientTimeout(total=None),
             headers={"User-Agent": "agent-reach", "Accept-Encoding": "gzip"},
             skip_auto_headers=["Content-Type"],  # It would call a POST with no body application/octet-stream.
+            read_bufsize=_READ_AHEAD_BYTES,
             max_line_size=65536,
             max_field_size=65536,
         )
@@ -161,7 +169,7 @@ def _own_errors(seconds: float) -> Iterator[None]:
         raise OutboundError(f"Cannot connect to {error.host}: {cause.strerror or cause}.", sent=False) from None
     except aiohttp.InvalidURL:
         raise OutboundError("The URL is not valid.", sent=False) from None
-    except aiohttp.ClientPayloadError:
+    except (aiohttp.ClientPayloadError, zlib.error):
         raise OutboundError("The reply was cut off or could not be decoded.", sent=True) from None
     except (aiohttp.ClientError, OSError) as error:
         raise OutboundError(f"The connection failed ({type(error).__name__}).", sent=task in _connected) from None
@@ -169,53 +177,134 @@ def _own_errors(seconds: float) -> Iterator[None]:
         _connected.discard(task)
 
 
-def _start(request: Request, guarded: bool) -> Any:
+def _start(request: Request, guarded: bool, *, inflate: bool) -> Any:
     try:
         url = URL(request.url, encoded=True)
     except ValueError:
         raise aiohttp.InvalidURL("") from None
     return _session(guarded).request(
-        request.method, url, headers=request.headers, data=request.body, allow_redirects=False
+        request.method, url, headers=request.headers, data=request.body, allow_redirects=False, auto_decompress=inflate
     )
 
 
+class Spool:
+    """Bytes that are not needed yet. Many of them lie in a temporary file, so a stalled reply holds no memory."""
+
+    __slots__ = ("_chunks", "_file", "size")
+
+    def __init__(self) -> None:
+        self._chunks: list[bytes] = []
+        self._file: IO[bytes] | None = None
+        self.size = 0
+
+    def add(self, chunk: bytes) -> None:
+        global _unfinished_bytes
+        self._chunks.append(chunk)
+        self.size += len(chunk)
+        _unfinished_bytes += len(chunk)
+        if self.size > _SMALL_BYTES and (
+            self._file or self.size > _LARGE_BYTES or _unfinished_bytes > _UNFINISHED_BYTES
+        ):
+            try:
+                self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+                self._file.writelines(self._chunks)
+                self._file.flush()
+            except OSError as error:
+                raise OutboundError(
+                    f"The gateway cannot set a large reply aside: {error.strerror}.", sent=True
+                ) from None
+            self._forget_chunks()
+
+    async def take_turns(self, response: aiohttp.ClientResponse) -> None:
+        """Of the replies on disk, one chunk is read in each round of the loop. No turn waits for an upstream."""
+        if self._file:
+            transport = response.connection and response.connection.transport
+            paused = transport if transport and transport.is_reading() else None
+            if paused:
+                paused.pause_reading()
+            async with _turn_to_read:
+                await asyncio.sleep(0)
+            if paused and not paused.is_closing():
+                paused.resume_reading()
+
+    def whole(self) -> bytes:
+        if not self._file:
+            return b"".join(self._chunks)
+        self._file.seek(0)
+        return self._file.read()
+
+    def close(self) -> None:
+        self._forget_chunks()
+        if self._file:
+            with contextlib.suppress(OSError):  # It would try again to write what did not fit.
+                self._file.close()
+        self._file, self.size = None, 0
+
+    def _forget_chunks(self) -> None:
+        global _unfinished_bytes
+        _unfinished_bytes -= sum(map(len, self._chunks))
+        self._chunks.clear()
+
+
 async def read(response: aiohttp.ClientResponse, max_bytes: int = MAX_REPLY_BYTES) -> bytes:
-    """The decoded body. aiohttp decompresses only as much as is read.
-
-    Once this process holds many unfinished replies, the large ones are read one at a time.
-    """
-    global _unfinished_bytes
-    chunks, size, end_turn = [], 0, None
+    """The whole body. Of a `stream`, aiohttp decompresses only as much as is read."""
+    content = response.content
+    if content.is_eof() and content.total_bytes <= min(max_bytes, _SMALL_BYTES):
+        return content.read_nowait()
+    spool = Spool()
     try:
-        while chunk := await response.content.readany():
-            chunks.append(chunk)
-            size += len(chunk)
-            _unfinished_bytes += len(chunk)
-            if max(size, response.content_length or 0) > max_bytes:
+        while chunk := await content.readany():
+            if max(spool.size + len(chunk), response.content_length or 0) > max_bytes:
                 raise ReplyTooLarge.over(max_bytes)
-            if size > _LARGE_BYTES and _unfinished_bytes > _UNFINISHED_BYTES and (not end_turn or end_turn.done()):
-                end_turn = await _take_turn()
-        return b"".join(chunks)
+            spool.add(chunk)
+            del chunk
+            await spool.take_turns(response)
+        return spool.whole()
     finally:
-        chunks.clear()  # An error's traceback would keep them.
-        _unfinished_bytes -= size
-        if end_turn:
-            end_turn.cancel()
+        spool.close()
 
 
-async def _take_turn() -> asyncio.Future[None]:
-    """The turn ends when the future is cancelled, or soon anyway, so that a stalled reply holds up no other."""
-    await _large_reply_turn.acquire()
-    loop = asyncio.get_running_loop()
-    turn: asyncio.Future[None] = loop.create_future()
-    turn.add_done_callback(lambda _: _large_reply_turn.release())
-    loop.call_later(_TURN_SECONDS, turn.cancel)
-    return turn
+def _inflated(packed: bytes, encoding: str, max_bytes: int) -> bytes | None:
+    """None if it is longer than `max_bytes`."""
+    if encoding not in ("gzip", "deflate"):
+        raise zlib.error
+    # Some servers send deflate without zlib's header.
+    window = zlib.MAX_WBITS + 16 if encoding == "gzip" else zlib.MAX_WBITS * (1 if packed[0] & 0xF == 8 else -1)
+    parts, left = [], max_bytes + 1
+    for _ in range(_GZIP_MEMBERS):
+        member = zlib.decompressobj(window)
+        parts.append(member.decompress(packed, left))
+        if not (left := left - len(parts[-1])):
+            return None
+        if not member.eof:
+            break
+        if not (packed := member.unused_data.lstrip(b"\0")):
+            return b"".join(parts)
+    raise zlib.error
+
+
+async def _read_packed(response: aiohttp.ClientResponse, encoding: str, max_bytes: int) -> bytes:
+    """It arrives whole first. aiohttp would hold half a megabyte for each reply that it is decompressing."""
+    packed = await read(response, max_bytes)
+    if not packed:
+        return packed
+    if (body := _inflated(packed, encoding, min(max_bytes, _LARGE_BYTES))) is None:
+        with contextlib.closing(Spool()) as spool:
+            spool.add(packed)
+            del packed
+            async with _turn_to_inflate:
+                await asyncio.sleep(0)
+            body = _inflated(spool.whole(), encoding, max_bytes)
+    if body is None:
+        raise ReplyTooLarge.over(max_bytes)
+    return body
 
 
 async def send(request: Request, *, seconds: float, max_bytes: int = MAX_REPLY_BYTES, guarded: bool = False) -> Reply:
     with _own_errors(seconds):
-        async with asyncio.timeout(seconds), _start(request, guarded) as response:
+        async with asyncio.timeout(seconds), _start(request, guarded, inflate=False) as response:
+            if (encoding := response.headers.get("Content-Encoding", "").lower()) in _PACKINGS:
+                return Reply(response.status, response.headers, await _read_packed(response, encoding, max_bytes))
             return Reply(response.status, response.headers, await read(response, max_bytes))
 
 
@@ -225,7 +314,7 @@ async def stream(
 ) -> AsyncIterator[tuple[aiohttp.ClientResponse, asyncio.Timeout]]:
     """For a reply that is read as it comes. The reader caps what it keeps, and may move the deadline."""
     with _own_errors(seconds):
-        async with asyncio.timeout(seconds) as deadline, _start(request, guarded) as response:
+        async with asyncio.timeout(seconds) as deadline, _start(request, guarded, inflate=True) as response:
             yield response, deadline
 
 

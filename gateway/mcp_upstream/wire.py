@@ -15,6 +15,7 @@ from yarl import URL
 
 from gateway.credentials import Auth
 from gateway.replies import decoding
+from gateway.replies.room import SMALL_BYTES
 from reach_core import jsonio, outbound, sse
 from reach_core.jsonrpc import METHOD_NOT_FOUND
 
@@ -96,7 +97,8 @@ class Link:
             message = _object(data)
             if "method" not in message:
                 if message and message.get("id") in (sent.get("id"), None):
-                    await _drain(response)
+                    if len(data) <= SMALL_BYTES:  # A large one must not wait in memory.
+                        await _drain(response)
                     return message
             elif "id" in message:
                 # On a task of its own: `outbound` tracks by task whether a request has been sent.

@@ -12,6 +12,7 @@ import msgspec
 from redis import RedisError
 
 from gateway.replies import store
+from gateway.replies.room import Room
 from gateway.replies.selecting import check_select
 from gateway.replies.shaping import Kept, Presented, shape, shape_page
 from reach_core import tokens
@@ -95,8 +96,9 @@ async def read_more(
         raise InvalidRequest("`offset` cannot be negative.")
     if select:
         check_select(select)
-    kept, text = whole or await _stored(call_id, owner)
-    shown = await _aside(functools.partial(shape_page, kept, text, select, offset, max_tokens), len(text))
+    with Room() as room:
+        kept, text = whole or await _stored(call_id, owner, room)
+        shown = await _aside(functools.partial(shape_page, kept, text, select, offset, max_tokens), len(text))
     if shown.trimmed:
         if (select := select or kept.select) and "too_large" in shown.trimmed:
             shown.trimmed["too_large"] = f"{select} | {shown.trimmed['too_large']}"
@@ -104,8 +106,8 @@ async def read_more(
     return shown
 
 
-async def _stored(call_id: UUID, owner: str) -> tuple[Kept, bytes]:
-    if (found := await store.get(_key(owner, call_id))) is None:
+async def _stored(call_id: UUID, owner: str, room: Room) -> tuple[Kept, bytes]:
+    if (found := await store.get(_key(owner, call_id), room)) is None:
         message = f"The rest of this call's reply is gone: it is kept for up to {KEEP_SECONDS // 60} minutes."
         raise NotFound(message, code="reply_expired")
     head, _, text = found.partition(b"\n")
@@ -114,7 +116,8 @@ async def _stored(call_id: UUID, owner: str) -> tuple[Kept, bytes]:
 
 async def stored_reply(call_id: UUID, *, owner: str) -> bytes | None:
     """All that is kept of a trimmed reply, as JSON."""
-    found = await store.get(_key(owner, call_id))
+    with Room() as room:
+        found = await store.get(_key(owner, call_id), room)
     return found and found.partition(b"\n")[2]
 
 

@@ -2,6 +2,7 @@
 
 from django.conf import settings
 
+from gateway.replies.room import SMALL_BYTES, Room
 from reach_core import redis
 
 _OVERHEAD_BYTES = 600  # Of Redis's own, for each reply.
@@ -45,6 +46,11 @@ while total > capacity do
 end
 return redis.call('EXISTS', key)
 """)
+_GET_IF_SMALL = redis.Script("""
+local size = redis.call('STRLEN', ARGV[1])
+if size > tonumber(ARGV[2]) then return size end
+return redis.call('GET', ARGV[1])
+""")
 
 
 async def put(tenant: str, key: str, value: bytes, seconds: int) -> bool:
@@ -53,6 +59,10 @@ async def put(tenant: str, key: str, value: bytes, seconds: int) -> bool:
     return size <= capacity and bool(await _PUT(key, tenant.encode().hex() or "-", size, seconds, capacity, value))
 
 
-async def get(key: str) -> bytes | None:
-    value = await redis.async_client().get(key)
+async def get(key: str, room: Room) -> bytes | None:
+    """A large value is fetched once there is room for it."""
+    value = await _GET_IF_SMALL(key, SMALL_BYTES)
+    if isinstance(value, int):
+        await room.enter(value)
+        value = await redis.async_client().get(key)
     return value if isinstance(value, bytes) else None

@@ -1,9 +1,13 @@
 import asyncio
 import gzip
+import random
 import socket
+import tempfile
+import zlib
 from ipaddress import ip_network
 
 import pytest
+from aiohttp import web
 
 from reach_core import addresses, outbound, runtime
 
@@ -52,6 +56,52 @@ def test_cap_counts_decoded_bytes(upstream):
     url = upstream.on("/", gzip.compress(bytes(20_000_000)), headers={"Content-Encoding": "gzip"})
     with pytest.raises(outbound.ReplyTooLarge):
         send(url)
+
+
+@pytest.mark.parametrize("size", [0, 10, 100_000, 3_000_000])
+@pytest.mark.parametrize(
+    ("encoding", "pack"),
+    [
+        ("identity", bytes),
+        ("GZIP", gzip.compress),
+        ("gzip", lambda body: gzip.compress(body[:5]) + gzip.compress(body[5:])),
+        ("deflate", zlib.compress),
+        ("deflate", lambda body: zlib.compress(body, wbits=-15)),
+    ],
+)
+def test_body_arrives_whole_at_any_size(upstream, size, encoding, pack):
+    body = random.Random(1).randbytes(size)
+    assert send(upstream.on("/", pack(body), headers={"Content-Encoding": encoding})).body == body
+
+
+@pytest.mark.parametrize(("encoding", "body"), [("gzip", gzip.compress(b"a" * 99)[:-9]), ("gzip", b"a"), ("br", b"a")])
+def test_body_that_cannot_be_unpacked_is_an_error(upstream, encoding, body):
+    with pytest.raises(outbound.OutboundError, match="could not be decoded"):
+        send(upstream.on("/", body, headers={"Content-Encoding": encoding}))
+
+
+def test_stalled_large_replies_hold_up_no_other(upstream):
+    async def stall(request):
+        await (response := web.StreamResponse()).prepare(request)
+        await response.write(bytes(2_000_000))
+        await asyncio.sleep(60)
+
+    async def healthy_among_stalled():
+        stalled = [asyncio.create_task(outbound.send(hung, seconds=60)) for _ in range(10)]
+        reply = await outbound.send(healthy, seconds=30)
+        waiting = [task.cancel() for task in stalled]
+        await asyncio.wait(stalled)
+        return len(reply.body), all(waiting)
+
+    hung = outbound.Request("GET", upstream.on("/hung", stall))
+    healthy = outbound.Request("GET", upstream.on("/", bytes(9_000_000)))
+    assert runtime.run(healthy_among_stalled()) == (9_000_000, True)
+
+
+def test_reply_that_cannot_be_set_aside_says_so(upstream, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    with pytest.raises(outbound.OutboundError, match="cannot set a large reply aside: No such file"):
+        send(upstream.on("/", bytes(2_000_000)))
 
 
 def test_failure_tells_whether_the_request_was_sent(upstream):

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from aiohttp import web
@@ -115,3 +116,20 @@ def test_cached_reply_is_not_served_to_another_account(api, caller, tenant, make
         application.grants.update_or_create(tenant=tenant, defaults={"access_token": account})
         cache.changed(Credential)
         assert [bool(call(api(caller)).json()["warnings"]) for _ in range(2)] == [False, True]
+
+
+@pytest.mark.parametrize("status", [200, 400])
+def test_large_replies_take_turns_and_each_caller_gets_its_own(api, caller, make_tool, status):
+    def reply(request):
+        return web.json_response({"n": request.query["n"], "text": "word " * 500_000}, status=status)
+
+    def echoed(n):
+        answer = call(client, {"n": n}).json()
+        if status == 400:
+            return answer["error"]["details"]["body"]["n"]
+        return client.get(f"/api/v1/calls/{answer['id']}/data?select=n").json()["data"]
+
+    make_tool(reply, cache_seconds=60)
+    client = api(caller)
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(echoed, "abcdabcd")) == list("abcdabcd")

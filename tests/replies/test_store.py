@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from gateway.replies import present, present_error, read_more, store
+from gateway.replies.room import Room
 from reach_core import jsonio, redis, runtime
 from reach_core.errors import InvalidRequest, NotFound
 from registry.models import Tool
@@ -58,7 +59,7 @@ def test_full_store_takes_from_the_tenant_that_holds_most(db, settings):
 
 def test_expired_and_replaced_entries_give_up_their_share(db):
     runtime.run(store.put("a", "old", b"x" * 5000, 1))
-    eventually(lambda: runtime.run(store.get("old")) is None)
+    eventually(lambda: runtime.run(store.get("old", Room())) is None)
     for size in (9000, 400):
         runtime.run(store.put("b", "new", b"x" * size, 60))
     assert redis.sync_client().get("replies:bytes") == b"1000"
