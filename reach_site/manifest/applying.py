@@ -102,13 +102,17 @@ def _merged(entry: Entry, before: Any, references: dict[str, Any]) -> Outcome | 
     for name, referred in references.items():
         setattr(draft, name, referred)
     row = draft if before is None else copy.copy(before)
+    edited = before is None
     for name, model_field in section.fields.items():
         if name not in entry.kept and _differs(model_field, row, draft):
             setattr(row, name, getattr(draft, name))
+            edited = True
         if name in section.secrets and not (model_field.blank or getattr(row, name)):
             entry.refuse(name, "This key is required.")
             return None
     outcome = Outcome(entry, row, before)
+    if not edited:  # It was checked when it was saved, perhaps under other settings, as the demo's endpoint is.
+        return outcome
     try:
         row.clean()  # It may rewrite values into their stored form, so rows are compared only afterwards.
         if before is not None:

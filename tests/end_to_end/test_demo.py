@@ -83,6 +83,10 @@ def test_the_quickstart(quickstart):
     assert "Halt the staged rollout" in quickstart
 
 
+def test_the_demos_export_applies_from_another_terminal(demo):
+    assert demo.run("apply", "-", input=demo.run("export").stdout).stdout.startswith("0 created, 0 updated")
+
+
 def test_the_docs_show_the_examples_as_they_are():
     docs = (ROOT / "docs/quickstart.md").read_text() + (ROOT / "docs/examples.md").read_text()
     for example in (ROOT / "examples").glob("*.*"):
