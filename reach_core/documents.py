@@ -37,8 +37,11 @@ _TOO_DEEP = f"The document nests more than {MAX_DEPTH} levels."
 _MERGE = object()
 
 
-def load(raw: bytes) -> Any:
-    """The document's data, or None if it is empty. Raises InvalidRequest, with the line where there is one."""
+def load(raw: bytes, *, strict: bool = False) -> Any:
+    """The document's data, or None if it is empty. Raises InvalidRequest, with the line where there is one.
+
+    `strict` refuses a key with no value between braces. YAML allows it, but it is nearly always text that lacks quotes.
+    """
     if len(raw) > MAX_BYTES:
         raise InvalidRequest(f"The document is larger than {MAX_BYTES // 1_000_000} MB.")
     try:
@@ -51,7 +54,7 @@ def load(raw: bytes) -> Any:
             raise InvalidRequest(
                 f"Line {error.lineno}, column {error.colno}: {error.msg}. JSON allows no comment or trailing comma."
             ) from None
-        return _load_yaml(raw)
+        return _load_yaml(raw, strict)
     if jsonio.deeper_than(data, MAX_DEPTH):
         raise InvalidRequest(_TOO_DEEP)
     return data
@@ -85,8 +88,8 @@ def _finite(text: str) -> float:
     return number
 
 
-def _load_yaml(raw: bytes) -> Any:
-    builder = _Builder()
+def _load_yaml(raw: bytes, strict: bool) -> Any:
+    builder = _Builder(strict)
     event = None
     try:
         for event in yaml.parse(raw, yaml.CBaseLoader):
@@ -127,6 +130,7 @@ class _Open:
     value: Any
     anchor: str | None
     starts_at: int
+    in_braces: bool
     key: Any = None
     merged: list[dict[str, Any]] = field(default_factory=list)
 
@@ -134,8 +138,9 @@ class _Open:
 class _Builder:
     """Builds from the parser's events, so that a limit stops the work as soon as it is passed."""
 
-    def __init__(self) -> None:
+    def __init__(self, strict: bool) -> None:
         self.document: Any = None
+        self._strict = strict
         self._open: list[_Open] = []
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = 0
@@ -154,7 +159,10 @@ class _Builder:
                 _refuse_tag(event.tag)
             if len(self._open) == MAX_DEPTH:
                 raise InvalidRequest(_TOO_DEEP)
-            self._open.append(_Open({} if kind is yaml.MappingStartEvent else [], event.anchor, self._values))
+            is_mapping = kind is yaml.MappingStartEvent
+            self._open.append(
+                _Open({} if is_mapping else [], event.anchor, self._values, is_mapping and event.flow_style)
+            )
             self._values += 1
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
             self._close(self._open.pop())
@@ -170,6 +178,11 @@ class _Builder:
             return _MERGE if plain and text == "<<" else text
         if tag in _TEXT_TAGS or not (plain or tag):
             return text
+        if self._strict and not text and self._open and self._open[-1].in_braces:
+            raise InvalidRequest(
+                f"`{str(self._open[-1].key)[:80]}` is read as a key with no value. Quote text that starts with `{{` "
+                "or, between braces, holds a comma."
+            )
         if text in _WORDS:
             return _WORDS[text]
         if number := _NUMBER.match(text):

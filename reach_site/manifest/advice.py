@@ -1,11 +1,14 @@
-"""Names that match nothing yet. They are no mistake, since a tenant or an import may supply them later."""
+"""What is allowed, but may not be what was meant. A name that matches nothing yet may be supplied later."""
 
+import re
 from collections.abc import Iterator
 
 from reach_core.shapes import did_you_mean
 from reach_site.manifest.directory import Directory
 from reach_site.manifest.reading import Entry
 from registry.models import Agent, Credential, Tool
+
+_COMMA = re.compile("[,\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}]")
 
 
 def warnings(entries: list[Entry], directory: Directory) -> Iterator[str]:
@@ -18,6 +21,9 @@ def warnings(entries: list[Entry], directory: Directory) -> Iterator[str]:
             if row.credential not in known:
                 hint = did_you_mean(row.credential, known)
                 yield f"{entry.where}: credential: There is no credential `{row.credential}` yet.{hint}"
+        if isinstance(row, Agent):
+            for skill in filter(_COMMA.search, row.skills):
+                yield f"{entry.where}: skills: `{skill}` is one skill. A list needs plain commas, outside any quotes."
         if isinstance(row, Agent) and row.tools:
             known = _visible(directory, Tool, tenant)
             for pattern in row.tools:

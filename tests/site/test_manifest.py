@@ -156,6 +156,25 @@ def test_values_as_people_type_them(db):
     assert verbs(documents.load(command("export").encode())) == {"unchanged"}
 
 
+@pytest.mark.parametrize(
+    ("line", "stray"),
+    [
+        ("fixed: {org: {tenant}}", "tenant"),
+        ("request_schema: { description: The size, in bytes }", "in bytes"),
+    ],
+)
+def test_text_that_lacks_its_quotes_is_refused(db, tmp_path, line, stray):
+    file = tmp_path / "manifest.yaml"
+    file.write_text(f"tools:\n- name: a\n  endpoint: https://example.com\n  description:\n  {line}\n")
+    with pytest.raises(InvalidRequest, match=f"Line 5: `{stray}` is read as a key"):
+        command("apply", file)
+
+
+def test_skills_joined_by_a_chinese_comma_are_a_warning(db):
+    [warning] = apply(documents.load("agents: [{name: a, skills: [查订单\uff0c退款, 发货]}]".encode())).warnings
+    assert "is one skill" in warning
+
+
 def test_names_that_match_nothing_yet_are_warnings(sample):
     sample["tools"][0]["credential"] = "order"
     sample["agents"][0]["tools"] = ["order.serch"]
@@ -193,6 +212,8 @@ def test_key_command_prints_only_a_key_that_works_until_revoked(tenant, api):
     assert api(token).get("/api/v1/tasks").status_code != 401
     command("key", "revoke", command("key", "list").split()[0])
     assert Key.objects.get(tenant=tenant).revoked_at
+    with pytest.raises(ReachError, match="No key has this prefix"):
+        command("key", "revoke", "rt_none")
 
 
 def test_key_command_does_not_guess_between_namesakes(tenant, outsider):
@@ -219,5 +240,8 @@ def test_commands_work_before_the_first_start(installation):
 def test_manual_lists_every_key_and_its_example_applies(sample):
     page = (SAMPLE.parents[2] / "docs/manifest.md").read_text()
     sections = [*SECTIONS, *(inner for section in SECTIONS for inner in section.lists)]
-    assert [s.path(name) for s in sections for name in s.fields if f"`{s.path(name)}`" not in page] == []
+    tables = {part.split("\n")[0].split()[-1]: part for part in page.split("\n### ")[1:]}
+    for section in sections:
+        keys = {section.path(name) for name in section.fields} - {"name"}
+        assert {key for key in keys if f"| `{key}` |" not in tables[section.key]} == set(), section.key
     assert apply(documents.load(page.split("```yaml")[1].split("```")[0].encode())).warnings == []

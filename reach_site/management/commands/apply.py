@@ -17,7 +17,7 @@ class Command(DataCommand):
         parser.add_argument("--dry-run", action="store_true", help="check it and show what would change")
 
     def handle(self, *args: Any, file: str, dry_run: bool, **options: Any) -> None:
-        report = apply(documents.load(read_document(file)), dry_run=dry_run)
+        report = apply(documents.load(read_document(file), strict=True), dry_run=dry_run)
         for outcome in report.outcomes:
             if outcome.verb != "unchanged":
                 tenant, name = outcome.entry.identity

@@ -59,8 +59,10 @@ class Command(DataCommand):
 
     def _revoke(self, prefix: str) -> None:
         found = Key.objects.filter(prefix=prefix)
-        if len(found) != 1:
-            raise NotFound(f"{len(found)} keys have this prefix. `reach key list` and the admin show them.")
+        if not found:
+            raise NotFound("No key has this prefix. Give it as `reach key list` shows it.")
+        if len(found) > 1:
+            raise InvalidRequest(f"{len(found)} keys have this prefix. Revoke the right one in the admin.")
         keys.revoke(found[0])
 
 
