@@ -11,8 +11,16 @@ from reach_site import database
 from registry import audit
 
 
-class DataCommand(BaseCommand):
-    """Works before the first `reach up` and without Redis, and signs its changes in the audit log."""
+class MigratedCommand(BaseCommand):
+    """Works before the first `reach up`."""
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        database.migrate()
+        return super().execute(*args, **options)
+
+
+class DataCommand(MigratedCommand):
+    """Works without Redis, and signs its changes in the audit log."""
 
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
@@ -26,7 +34,6 @@ class DataCommand(BaseCommand):
     door = "command"
 
     def execute(self, *args: Any, **options: Any) -> Any:
-        database.migrate()
         with audit.acting(_user, self.door):
             return super().execute(*args, **options)
 

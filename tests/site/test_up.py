@@ -58,6 +58,11 @@ def test_life_cycle(installation):
     assert "Traceback" not in second.output
 
 
+def test_an_operator_can_be_added_before_the_first_start(installation):
+    words = ("createsuperuser", "--noinput", "--username", "ada", "--email", "ada@example.com")
+    assert "created" in installation.run(*words).stdout
+
+
 def test_taken_port_is_one_line(installation):
     with socket.create_server(("127.0.0.1", installation.port)):
         assert "already in use" in one_line(installation.run("up", "--port", installation.port, check=False))

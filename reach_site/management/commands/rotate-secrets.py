@@ -1,12 +1,13 @@
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError
+from django.core.management import CommandError
 
 from gateway.credentials.rotation import rotate
 from notify import rotation
+from reach_site.management.base import MigratedCommand
 
 
-class Command(BaseCommand):
+class Command(MigratedCommand):
     help = "Encrypt every stored secret with REACH_SECRET_KEY. Earlier keys are read from REACH_OLD_SECRET_KEYS."
 
     def handle(self, *args: Any, **options: Any) -> None:
