@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from django.apps import apps
@@ -28,7 +28,15 @@ Finding = tuple[Literal["ok", "warning", "problem"], str]
 _LOW_DISK_BYTES = 1_000_000_000
 _SECRETS_SAMPLED = 500
 # Read by the SDK, the demo or the tests, which may share a shell with the server.
-_NOT_THE_SERVERS = ("REACH_DATA_DIR", "REACH_URL", "REACH_CORPUS", "REACH_TEST_", "REACH_DEMO_")
+_NOT_THE_SERVERS = (
+    "REACH_DATA_DIR",
+    "REACH_URL",
+    "REACH_KEY",
+    "REACH_AGENT_KEY",
+    "REACH_CORPUS",
+    "REACH_TEST_",
+    "REACH_DEMO_",
+)
 
 
 def examine() -> Iterator[Finding]:
@@ -102,6 +110,23 @@ def _postgresql() -> Iterator[Finding]:
             yield "warning", f"PostgreSQL has {name} off, so a crash can lose tasks that were acknowledged."
     if 2 * connection.settings_dict["OPTIONS"]["pool"]["max_size"] > int(values["max_connections"]):
         yield "warning", "Two processes can use up PostgreSQL's max_connections. Lower REACH_DATABASE_POOL_SIZE."
+    with _second_client() as other:
+        if _sessions(connection) & _sessions(other):
+            yield "problem", "DATABASE_URL names a pooler that shares sessions. Set its pool_mode to session."
+
+
+def _second_client() -> Any:
+    return connection.Database.connect(**connection.get_connection_params(), autocommit=True)  # type: ignore[attr-defined]
+
+
+def _sessions(client: Any) -> set[int]:
+    """Behind a pooler in transaction mode, clients take turns on the same ones."""
+    seen = set()
+    with client.cursor() as cursor:
+        for _ in range(10):
+            cursor.execute("SELECT pg_backend_pid()")
+            seen.add(cursor.fetchone()[0])
+    return seen
 
 
 def _stored_secrets() -> Iterator[Finding]:

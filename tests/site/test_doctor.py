@@ -1,4 +1,7 @@
+import contextlib
 import socket
+
+from django.db import connection
 
 from reach_site import doctor
 from registry.models import Credential, Tool
@@ -27,6 +30,18 @@ def test_each_fault_is_named(tenant, settings, monkeypatch):
         assert text in problems
     for text in ("Did you mean `REACH_SECRET_KEY`?", "Did you mean `orders`?", "no operator"):
         assert text in warnings
+
+
+def test_the_sdks_variables_are_not_taken_for_misspelt_settings(db, monkeypatch):
+    for name in ("REACH_URL", "REACH_KEY", "REACH_AGENT_KEY"):
+        monkeypatch.setenv(name, "x")
+    assert "not a setting" not in found("warning")
+
+
+def test_two_clients_on_one_session_are_a_problem(db, postgresql, monkeypatch):
+    assert "pool_mode" not in found("problem")
+    monkeypatch.setattr(doctor, "_second_client", lambda: contextlib.nullcontext(connection))
+    assert "pool_mode" in found("problem")
 
 
 def test_stores_that_do_not_answer_are_both_named(installation):
