@@ -58,7 +58,7 @@ def restore(file: Path, *, replace: bool) -> int:
             lines = map(jsonio.loads, packed)
             _check_header(next(lines, None))
             if not replace and any(model.objects.exists() for model in (Tenant, Tool, Agent, Credential)):
-                raise Conflict("This database is in use. Restore into an empty one, or pass --replace to erase it.")
+                raise Conflict("The database holds data. Restore into an empty one, or pass --replace to erase it.")
             return _load(lines)
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError):
         raise InvalidRequest(f"{file} is damaged or was not written by `reach backup`. Nothing was changed.") from None

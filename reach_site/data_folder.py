@@ -13,7 +13,7 @@ from typing import IO
 
 from django.core.exceptions import ImproperlyConfigured
 
-_OUR_NAMES = ("reach.", "secret_key", "redis.", "tmp", "lost+found")
+_OUR_NAMES = ("reach.", "secret_key", "redis.", "demo-keys.", "tmp", "lost+found")
 _MAX_SOCKET_PATH_BYTES = 100  # macOS allows 103, and Linux 107.
 
 

@@ -63,6 +63,8 @@ def typed(value: Any, kind: type, what: str) -> Any:
 
 class Description:
     def __init__(self, document: Any, url: str = "") -> None:
+        if document is None:
+            raise InvalidRequest("The description is empty.")
         version = str(document.get("openapi") or document.get("swagger") or "") if isinstance(document, dict) else ""
         if not version:
             raise InvalidRequest("This is not an OpenAPI description: it has no `openapi` or `swagger` key at the top.")

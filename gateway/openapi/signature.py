@@ -59,7 +59,8 @@ class Signature:
                     raise Unusable("A parameter has no `name`.")
                 name, location = as_text(parameter["name"]), parameter.get("in", "")
                 if location not in locations:
-                    raise Unusable(f"The parameter `{name}` needs `in` to be one of {', '.join(locations)}.")
+                    given = f", not `{as_text(location)[:40]}`" if location else ""
+                    raise Unusable(f"The parameter `{name}` needs `in` to be one of {', '.join(locations)}{given}.")
                 found[location, name.lower() if location == "header" else name] = {**parameter, "name": name}
         secrets = self._secrets()
         parameters = [

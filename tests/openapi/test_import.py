@@ -160,7 +160,8 @@ def test_what_cannot_be_imported_is_named_and_the_rest_go_in(db, upstream):
 @pytest.mark.parametrize(
     ("raw", "words"),
     [
-        (b"", "no `openapi`"),
+        (b"", "is empty"),
+        (b"tools: []", "no `openapi`"),
         (b"<!DOCTYPE html><html>", "web page"),
         (b"swagger: '1.2'", "not supported"),
         (b"openapi: 3.1.0\npaths: {}", "no operations"),
