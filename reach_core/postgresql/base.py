@@ -1,19 +1,26 @@
 """Django's PostgreSQL backend, with a pool that tells a busy server from one that is down.
 
 Left alone, the pool makes every caller wait out its whole timeout during an outage, and afterwards hands out the
-connections that died in it.
+connections that died in it. And a query to a server that hangs would wait for ever.
 """
 
+import functools
 import select
 import time
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
 
 import psycopg
 from django.db.backends.postgresql import base
+from psycopg.abc import PQGen
+from psycopg.errors import ConnectionTimeout
 from psycopg_pool import PoolTimeout
+
+T = TypeVar("T")
 
 _PATIENCE = 10  # For a connection, while the server is up and all of them are in use.
 _LOOK_EVERY = 0.25
+_SILENCE = 2  # A query may take any time, but after each silence this long the server must show that it is alive.
 _GLANCE = 0.001  # Even the shortest wait has the pool try to connect again.
 # If this machine vanishes, the server frees its locks in half a minute. By default that takes two hours.
 _KEEPALIVES = """SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
@@ -23,14 +30,20 @@ _PLANNING = "SET plan_cache_mode = force_custom_plan"
 
 _refusal = ""  # Why the latest try to connect failed.
 _lent_at = float("-inf")
+_hung_at = float("-inf")
 
 
 class _Connection(psycopg.Connection[Any]):
+    opened_at: float
+    _connect_again: Callable[[], psycopg.Connection[Any]]
+
     @classmethod
     def connect(cls, *args: Any, **kwargs: Any) -> Self:
         global _refusal
         try:
             connection = super().connect(*args, **kwargs)
+            connection.opened_at = time.monotonic()
+            connection._connect_again = functools.partial(psycopg.connect, *args, **kwargs)
             connection.execute(f"{_KEEPALIVES}; {_PLANNING}")
             connection.prepare_threshold = 2  # For `preparing_cursor`. The ORM's cursors never prepare.
         except psycopg.OperationalError as error:
@@ -38,6 +51,35 @@ class _Connection(psycopg.Connection[Any]):
             raise
         _refusal = ""
         return connection
+
+    def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
+        return super().wait(self._watched(gen), *args, **kwargs)
+
+    def _watched(self, exchange: PQGen[T]) -> PQGen[T]:
+        """psycopg resumes an exchange whenever its socket is ready, and ten times a second while it is not."""
+        heard_at = time.monotonic()
+        try:
+            wanted = next(exchange)
+            while True:
+                if ready := (yield wanted):
+                    heard_at = time.monotonic()
+                elif time.monotonic() - heard_at > _SILENCE:
+                    self._close_if_hung()
+                    heard_at = time.monotonic()
+                wanted = exchange.send(ready)
+        except StopIteration as end:
+            return end.value
+
+    def _close_if_hung(self) -> None:
+        global _refusal, _hung_at
+        try:
+            self._connect_again().close()
+        except ConnectionTimeout:
+            _refusal, _hung_at = "the server does not answer", time.monotonic()
+            self.close()
+            raise psycopg.OperationalError(_refusal) from None
+        except psycopg.OperationalError:
+            pass  # A refusal is an answer.
 
 
 def _is_down() -> bool:
@@ -76,7 +118,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 if _is_down() or time.monotonic() > ends:
                     raise PoolTimeout(_refusal or f"no connection came free in {_PATIENCE} s") from None
                 continue
-            if not _was_dropped(connection):
+            if connection.opened_at > _hung_at and not _was_dropped(connection):
                 _lent_at = time.monotonic()
                 return connection
             connection.close()

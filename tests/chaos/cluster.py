@@ -61,6 +61,20 @@ class Cluster:
         self._server.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
         self._server.wait(90)
 
+    @contextlib.contextmanager
+    def frozen(self):
+        """The machine still takes connections and data, but the server does nothing with them."""
+        self._server.send_signal(signal.SIGSTOP)
+        children = subprocess.check_output(["pgrep", "-P", str(self._server.pid)]).split()
+        pids = [*map(int, children), self._server.pid]
+        try:
+            for pid in pids:
+                os.kill(pid, signal.SIGSTOP)
+            yield
+        finally:
+            for pid in pids:
+                os.kill(pid, signal.SIGCONT)
+
     def close(self):
         if self._server:
             self.stop(crash=True)

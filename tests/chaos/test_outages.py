@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
+import psycopg
 import pytest
 
 from tests.support.processes import Installation
@@ -123,6 +124,26 @@ def test_while_the_database_is_down_requests_get_503_and_then_all_recovers(clust
         cluster.start()
         eventually(lambda: site.browser.get("/readyz").is_success)
         eventually(lambda: site.calls()[call["id"]] == "ok")
+
+
+def test_a_database_that_hangs_counts_as_down_but_a_slow_query_does_not(cluster, tmp_path, upstream):
+    with contextlib.closing(Installation(tmp_path, cluster.url)) as installation:
+        site = Site(installation, upstream)
+        site.sign_in()
+        requests = site.needing_only_the_database()
+        assert_served(requests, 5)
+
+        with ThreadPoolExecutor() as threads, psycopg.connect(installation.env["DATABASE_URL"]) as other:
+            other.execute("LOCK TABLE dispatch_task")
+            slow = threads.submit(site.tenant.get, "/api/v1/tasks")
+            time.sleep(3)
+        assert slow.result().status_code == 200
+
+        with cluster.frozen():
+            assert_refused_without_queueing(requests)
+        eventually(lambda: site.browser.get("/readyz").is_success)
+        assert_served(requests, 5)
+        assert site.runs_a_background_call()
 
 
 def test_while_redis_is_down_tool_calls_get_503_and_tasks_go_on(installation, upstream):
