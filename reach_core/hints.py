@@ -1,34 +1,52 @@
 """Tell waiting readers, in any process, to look at the database again.
 
-A hint carries no data and may be lost, so a reader also looks on a slow timer. Each process holds one
-subscription and fans the hints out itself.
+A hint carries no data and may be lost, so a reader also looks on a slow timer. Each process has one channel in the
+channel layer, and fans the hints out to its own readers.
 """
 
 import asyncio
 import contextlib
 import contextvars
 import time
+import uuid
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
+from channels.layers import get_channel_layer
 from django.db import transaction
 from redis import RedisError
 
-from reach_core import jsonio, redis, runtime
+from reach_core import runtime
+from reach_core.batching import Batcher
 
-_CHANNEL = "reach:hints"
+_GROUP = "hints"
+_SENDER = uuid.uuid4().hex
 _watches: dict[str, set["Watch"]] = {}
 _subscription: asyncio.Task[None] | None = None
 
 
 def send(topics: Iterable[str]) -> None:
     """Send once the current transaction commits, or now if there is none."""
-    if unique := list(set(topics)):
-        transaction.on_commit(lambda: _publish(unique), robust=True)
+    if unique := set(topics):
+        transaction.on_commit(lambda: runtime.loop().call_soon_threadsafe(_spread, unique), robust=True)
 
 
-def _publish(topics: list[str]) -> None:
-    redis.if_reachable(lambda: redis.sync_client().publish(_CHANNEL, jsonio.dumps(topics)))
+def _spread(topics: set[str]) -> None:
+    wake(topics)
+    _publishing.submit(topics)
+
+
+async def _publish(hints: list[set[str]]) -> list[None]:
+    with contextlib.suppress(RedisError, OSError):
+        await _layer().group_send(_GROUP, {"type": "hint", "sender": _SENDER, "topics": list(set().union(*hints))})
+    return [None] * len(hints)
+
+
+_publishing = Batcher(_publish, max_items=10_000)
+
+
+def _layer() -> Any:
+    return get_channel_layer()
 
 
 class Watch:
@@ -85,20 +103,17 @@ def wake(topics: Iterable[str] | None = None) -> None:
 
 
 async def _listen() -> None:
+    """The layer subscribes again by itself after Redis has been away."""
     while True:
         try:
-            async with redis.async_client().pubsub() as subscription:
-                await subscription.subscribe(_CHANNEL)
-                while True:
-                    message = await subscription.get_message(timeout=30)
-                    if message is None:
-                        await subscription.ping()
-                    elif message["type"] == "message":
-                        wake(jsonio.loads(message["data"]))
-                    elif message["type"] == "subscribe":
-                        wake()  # Anything may have happened while nobody listened.
+            await _layer().group_add(_GROUP, channel := await _layer().new_channel())
+            break
         except (RedisError, OSError):
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(1)
+    wake()  # Anything may have happened while nobody listened.
+    while True:
+        if (hint := await _layer().receive(channel))["sender"] != _SENDER:
+            wake(hint["topics"])
 
 
 @runtime.on_close
@@ -109,3 +124,4 @@ async def _close() -> None:
         with contextlib.suppress(asyncio.CancelledError):
             await _subscription
         _subscription = None
+    await _layer().flush()

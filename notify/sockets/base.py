@@ -32,7 +32,7 @@ class _Query(shapes.Shape):
 
 
 class PushingSocket(AsyncWebsocketConsumer):
-    # Pushes are read from the database on a hint, so the socket needs no channel of its own in Redis.
+    # Hints reach it through the process's one channel.
     channel_layer_alias = ""
 
     tenant_id: int

@@ -131,5 +131,6 @@ LOGGING = {
         # These log whole URLs, which can hold secrets.
         **{name: {"level": "WARNING"} for name in ("httpx", "httpx2", "mcp")},
         **{name: {"level": "WARNING"} for name in ("rq", "uvicorn")},
+        "channels_redis": {"level": "CRITICAL"},  # While Redis is down, it logs a traceback each second.
     },
 }

@@ -68,10 +68,11 @@ RQ_QUEUES = {"default": {"URL": REDIS_URL, "SERIALIZER": "rq.serializers.JSONSer
 RQ = {"COMMIT_MODE": "auto"}
 RQ_SHOW_ADMIN_LINK = False
 
+# The pings of the health check find a subscription whose server has vanished.
+_layer_redis = {"address": REDIS_URL, "socket_connect_timeout": 1, "socket_timeout": 5, "health_check_interval": 30}
 CHANNEL_LAYERS = {
     "default": {
-        "BACKEND": "channels_redis.core.RedisChannelLayer",
-        # redis-py's default timeout equals the layer's blocking pop, and its default pool is too small.
-        "CONFIG": {"hosts": [{"address": REDIS_URL, "socket_timeout": 15, "max_connections": 2000}]},
+        "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+        "CONFIG": {"hosts": [_layer_redis], "prefix": "reach:"},
     }
 }

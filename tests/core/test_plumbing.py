@@ -2,12 +2,13 @@ import asyncio
 import json
 
 import pytest
+from channels.layers import get_channel_layer
 from django.utils.module_loading import autodiscover_modules
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dispatch.models import Event, Task
-from reach_core import hints, jobs, jsonio, rows, runtime, shapes
+from reach_core import hints, jobs, jsonio, redis, rows, runtime, shapes
 from reach_core.batching import WriteBehind, shared_commits
 from reach_core.errors import InvalidRequest
 from registry.models import Credential, Tenant
@@ -91,7 +92,7 @@ def test_deferred_writes_land_before_shutdown(db):
     assert Tenant.objects.get().name == "late"
 
 
-def test_hint_wakes_a_watcher(db):
+def test_hints_wake_a_watcher_even_after_its_subscription_broke(db):
     looks = []
 
     async def watch():
@@ -101,6 +102,11 @@ def test_hint_wakes_a_watcher(db):
 
     watcher = asyncio.run_coroutine_threadsafe(watch(), runtime.loop())
     eventually(lambda: hints.send(["topic"]) or len(looks) > 3)
+
+    from_elsewhere = {"type": "hint", "sender": "another process", "topics": ["topic"]}
+    eventually(lambda: redis.sync_client().client_kill_filter(_type="pubsub"))
+    looks.clear()
+    eventually(lambda: runtime.run(get_channel_layer().group_send("hints", from_elsewhere)) or len(looks) > 3)
     watcher.cancel()
 
 

@@ -50,7 +50,7 @@ def _is_staff(session_key: str) -> bool:
 
 
 class BoardConsumer(AsyncWebsocketConsumer):
-    channel_layer_alias = "none"  # Hints reach it through this process's one subscription.
+    channel_layer_alias = ""  # Hints reach it through the process's one channel.
     _pushing: asyncio.Task[None] | None = None
     _next_look = 0.0
     _admitted = False
