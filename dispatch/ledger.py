@@ -266,16 +266,17 @@ class Ledger:
         if new:
             rows.insert(list(self._new.values()))
             self._new.clear()
-        rows.update(list(self._checkpointed.values()), ["checkpoint"])
-        for written in (self._ended_under, self._changed, self._checkpointed):
-            written.clear()
+        self._ended_under.clear()
+        self._changed.clear()
 
     def save(self) -> None:
-        self.flush()
-        self.lanes.save()
-        self.roster.save()
-        rows.insert(self.attempts)
-        rows.insert(self._events)
+        with rows.together():
+            self.flush()
+            self.lanes.save()
+            self.roster.save()
+            rows.insert(self.attempts)
+            rows.insert(self._events)
+        rows.update(list(self._checkpointed.values()), ["checkpoint"])
         if self._events:
             events_recorded.send(Task, events=self._events)
             self.topics.update(map(topics.task, {event.task_id for event in self._events}), [topics.ANY_TASK])

@@ -4,9 +4,11 @@ PostgreSQL gets the rows as one JSON parameter, so the statement's text never ch
 sends signals, calls `pre_save` or reads back generated keys.
 """
 
+import contextlib
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -19,6 +21,7 @@ from reach_core.fields import JSONText
 M = TypeVar("M", bound=models.Model)
 
 _AS_THEY_ARE = (models.CharField, models.IntegerField, models.BooleanField, models.FloatField)
+_gathered: ContextVar[list[tuple[str, str]] | None] = ContextVar("gathered", default=None)
 
 
 def build(model: type[M], **values: Any) -> M:
@@ -71,6 +74,24 @@ def update(objects: Sequence[models.Model], names: Sequence[str]) -> None:
     )
 
 
+@contextlib.contextmanager
+def together() -> Iterator[None]:
+    """Send PostgreSQL the writes made inside as one statement, at the end.
+
+    No row may be written twice, and nothing inside may read what is written.
+    """
+    writes: list[tuple[str, str]] = []
+    token = _gathered.set(writes)
+    try:
+        yield
+    finally:
+        _gathered.reset(token)
+    if writes:
+        parts = ", ".join(f"write{at} AS ({statement})" for at, (statement, _) in enumerate(writes))
+        with db.cursor() as cursor:
+            cursor.execute(f"WITH {parts} SELECT", [records for _, records in writes])
+
+
 def locked(defaults: Sequence[M]) -> dict[Any, M]:
     """The stored rows with these objects' keys, locked in key order. Missing ones are first created as given."""
     if not defaults:
@@ -89,13 +110,17 @@ def _execute(objects: Sequence[models.Model], fields: Sequence[models.Field], *,
         if prepare := _preparation(field, connection):
             values = [None if value is None else prepare(value) for value in values]
         columns.append(values)
-    with db.cursor() as cursor:
-        if connection.vendor == "sqlite":
+    if connection.vendor == "sqlite":
+        with db.cursor() as cursor:
             cursor.executemany(sqlite, list(zip(*columns, strict=True)))
-        else:
-            names = [field.column for field in fields]
-            records = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-            cursor.execute(postgresql, [jsonio.dumps(records).decode()])
+        return
+    names = [field.column for field in fields]
+    records = jsonio.dumps([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]).decode()
+    if (gathered := _gathered.get()) is not None:
+        gathered.append((postgresql, records))
+    else:
+        with db.cursor() as cursor:
+            cursor.execute(postgresql, [records])
 
 
 def _preparation(field: models.Field, connection: Any) -> Callable[[Any], Any] | None:

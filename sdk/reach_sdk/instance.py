@@ -89,7 +89,9 @@ class Instance:
                 logger.info("Instance %s is taking tasks from %s.", self._profile["instance"], self._control.url)
             self._known, outage = True, None
             self._start_all(reply["tasks"])
-            if wait and not reply["tasks"] and not self._draining:
+            if reply["tasks"]:
+                await asyncio.sleep(0)  # Their handlers start before the next claim is made.
+            elif wait and not self._draining:
                 await asyncio.sleep(0.05)  # A server that is shutting down answers every long poll at once.
 
     def _is_hopeless(self, error: ReachError) -> bool:
