@@ -66,6 +66,7 @@ class Execution:
                 raise self._own_failure() from None
         finally:
             self.room.leave()
+            self.before_sending = None  # It leads back here, and a cycle would keep the reply until a collection.
 
     def _own_failure(self) -> CallFailed:
         """A bare 500 would leave the journal's row open, and invite the caller to repeat a write."""

@@ -46,6 +46,7 @@ class Sending:
             if pause is None or self.tries > RETRIES or time.monotonic() + pause + timeout / 4 > ends:
                 break
             del outcome  # Its body may be large.
+            self.room.leave()
             await asyncio.sleep(pause)
             if not self.failed:
                 left = ends - time.monotonic()
@@ -86,7 +87,7 @@ class Sending:
             raise
         self.tries += 1
         self.errors += self.failed
-        self.slowest_ms = max(self.slowest_ms, (time.monotonic() - started) * 1000)
+        self.slowest_ms = max(self.slowest_ms, (time.monotonic() - started - self.room.waited) * 1000)
         return outcome
 
     async def _send(self, ends: float) -> outbound.Reply:
@@ -96,7 +97,7 @@ class Sending:
             arguments, tenant_id = self.call.final_arguments, self.call.tenant_id
             seconds = ends - time.monotonic()
             return await mcp_upstream.send(
-                tool, arguments, self.auth, tenant_id=tenant_id, seconds=seconds, headers=trace
+                tool, arguments, self.auth, self.room, tenant_id=tenant_id, seconds=seconds, headers=trace
             )
         request = outbound.Request(request.method, request.url, trace | request.headers, request.body)
         for _ in range(_MAX_REDIRECTS + 1):

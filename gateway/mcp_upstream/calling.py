@@ -9,6 +9,7 @@ from gateway.credentials import Auth
 from gateway.mcp_upstream import results, sessions
 from gateway.mcp_upstream.sessions import Session
 from gateway.mcp_upstream.wire import Answer, Link
+from gateway.replies.room import Room
 from reach_core import outbound, runtime
 from registry.models import Tool
 
@@ -26,7 +27,14 @@ _connections: dict[tuple[Any, ...], _Connection] = {}
 
 
 async def send(
-    tool: Tool, arguments: Any, auth: Auth, *, tenant_id: int, seconds: float, headers: Mapping[str, str] | None = None
+    tool: Tool,
+    arguments: Any,
+    auth: Auth,
+    room: Room,
+    *,
+    tenant_id: int,
+    seconds: float,
+    headers: Mapping[str, str] | None = None,
 ) -> outbound.Reply:
     """A result is status 200 and `isError` is 422. An HTTP failure keeps its status."""
     link = Link(
@@ -51,6 +59,7 @@ async def send(
         # A status would let the pipeline think that the tool may have run.
         reason = f"The MCP server opened no session: it answered {refusal.answer.reply.status}."
         raise outbound.OutboundError(reason, sent=False) from None
+    await room.enter_with(answer.reply)
     return results.as_reply(answer)
 
 

@@ -67,9 +67,9 @@ class Session:
 
 def is_lost(answer: Answer) -> bool:
     """Whether the transport turned the request away unread, as a server does that has restarted."""
-    unread = not isinstance(answer.message.get("id"), int)
     return answer.reply.status in (400, 404) and (
-        unread or answer.error.get("code") in (UNSUPPORTED_VERSION, METHOD_NOT_FOUND)
+        not isinstance(answer.message.get("id"), int)
+        or answer.error.get("code") in (UNSUPPORTED_VERSION, METHOD_NOT_FOUND)
     )
 
 

@@ -8,9 +8,10 @@ import asyncio
 import contextlib
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import aiohttp
+import msgspec
 from yarl import URL
 
 from gateway.credentials import Auth
@@ -25,7 +26,14 @@ _ACCEPT = {"Accept": "application/json, text/event-stream", "Content-Type": "app
 @dataclass(slots=True)
 class Answer:
     reply: outbound.Reply
-    message: dict[str, Any]  # The JSON-RPC response, or empty if the reply holds none.
+    decoded: dict[str, Any] | None = None
+
+    @property
+    def message(self) -> dict[str, Any]:
+        """The JSON-RPC response, or empty if the reply holds none. A large one is decoded only when asked for."""
+        if self.decoded is None:
+            self.decoded = _object(self.reply.body)
+        return self.decoded
 
     @property
     def result(self) -> dict[str, Any] | None:
@@ -70,8 +78,7 @@ class Link:
         async with outbound.stream(request, seconds=self.left) as (response, _):
             if response.status != 200 or response.content_type != "text/event-stream":
                 body = await outbound.read(response, self.max_bytes)
-                return Answer(outbound.Reply(response.status, response.headers, body), _object(body))
-            reply = outbound.Reply(200, response.headers, b"")
+                return Answer(outbound.Reply(response.status, response.headers, body))
             events = sse.Reader(self.max_bytes)
             found = await self._listen(response, events, message, headers)
         try:
@@ -88,18 +95,19 @@ class Link:
             raise
         if found is None:
             raise outbound.OutboundError("The MCP server ended its stream without an answer.", sent=True)
-        return Answer(reply, found)
+        return found
 
     async def _listen(
         self, response: aiohttp.ClientResponse, events: sse.Reader, sent: dict[str, Any], headers: dict[str, str]
-    ) -> dict[str, Any] | None:
+    ) -> Answer | None:
         async for data in events.read(response):
-            message = _object(data)
+            small = len(data) <= SMALL_BYTES
+            message = _object(data) if small else _head(data)
             if "method" not in message:
                 if message and message.get("id") in (sent.get("id"), None):
-                    if len(data) <= SMALL_BYTES:  # A large one must not wait in memory.
+                    if small:  # A large one must not wait in memory.
                         await _drain(response)
-                    return message
+                    return Answer(outbound.Reply(200, response.headers, data), message if small else None)
             elif "id" in message:
                 # On a task of its own: `outbound` tracks by task whether a request has been sent.
                 await asyncio.create_task(self.tell(headers, _answer_to(message)))
@@ -130,6 +138,20 @@ def _answer_to(question: dict[str, Any]) -> dict[str, Any]:
         return {"id": question["id"], "result": {}}
     refusal = {"code": METHOD_NOT_FOUND, "message": "This client only calls tools."}
     return {"id": question["id"], "error": refusal}
+
+
+class _Head(TypedDict, total=False):
+    jsonrpc: Any
+    id: Any
+    method: Any
+
+
+def _head(text: bytes) -> dict[str, Any]:
+    """What kind of message it is, without building its content."""
+    try:
+        return dict(msgspec.json.decode(text, type=_Head))
+    except (ValueError, RecursionError):
+        return _object(text)
 
 
 def _object(text: bytes) -> dict[str, Any]:

@@ -5,6 +5,7 @@ replies of about its own size.
 """
 
 import asyncio
+import time
 
 from reach_core import outbound
 
@@ -20,10 +21,11 @@ def _lane_for(size: int) -> asyncio.Semaphore | None:
 class Room:
     """One reply's. Whoever enters it leaves it."""
 
-    __slots__ = ("_lane",)
+    __slots__ = ("_lane", "waited")
 
     def __init__(self) -> None:
         self._lane: asyncio.Semaphore | None = None
+        self.waited = 0.0  # Seconds, which are no fault of the upstream's.
 
     def __enter__(self) -> "Room":
         return self
@@ -32,14 +34,15 @@ class Room:
         self.leave()
 
     async def enter(self, size: int) -> None:
-        if lane := _lane_for(size):
+        if not self._lane and (lane := _lane_for(size)):
+            asked = time.monotonic()
             await lane.acquire()
-            self._lane = lane
+            self._lane, self.waited = lane, time.monotonic() - asked
 
     async def enter_with(self, reply: outbound.Reply) -> None:
         """While the reply waits, its body is set aside. Raises OutboundError if it cannot be."""
         size = len(reply.body)
-        if not ((lane := _lane_for(size)) and lane.locked()):
+        if self._lane or not ((lane := _lane_for(size)) and lane.locked()):
             return await self.enter(size)
         spool = outbound.Spool()
         try:
@@ -53,4 +56,4 @@ class Room:
     def leave(self) -> None:
         if self._lane:
             self._lane.release()
-            self._lane = None
+            self._lane, self.waited = None, 0.0

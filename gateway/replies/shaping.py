@@ -68,15 +68,14 @@ def shape(
     try:
         _check_density(tool, body)
         return _shape(tool, body, content_type, select, max_tokens, error)
-    except RecursionError:
-        problem = BadReply(_TOO_DEEP)
-    except BadReply as bad:
-        problem = bad
+    except (RecursionError, BadReply) as failure:
+        # Kept in a variable, the error and this frame would be a cycle that holds the reply.
+        problem, code = (failure.message, failure.code) if isinstance(failure, BadReply) else (_TOO_DEEP, BadReply.code)
     if not error:
-        raise problem
+        raise BadReply(problem, code=code)
     readable = b"" if _compiled(tool).drop else b"(not JSON) " + body
     shown = _shape(tool, readable, "text/plain", None, max_tokens, error)
-    shown.warnings.append(problem.message)
+    shown.warnings.append(problem)
     return shown
 
 

@@ -1,3 +1,4 @@
+import gc
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from reach_core import outbound
 from registry import cache
 from registry.models import Credential, Tool
 from tests.gateway.calling import call
+from tests.support.waiting import eventually
 
 SECRET = "s3cret-token"
 
@@ -133,3 +135,23 @@ def test_large_replies_take_turns_and_each_caller_gets_its_own(api, caller, make
     client = api(caller)
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(echoed, "abcdabcd")) == list("abcdabcd")
+
+
+@pytest.mark.parametrize("body", [b"[1]", b"[1"])
+def test_write_lets_go_of_its_reply_without_a_collection(api, caller, make_tool, monkeypatch, body):
+    class Body(bytes):
+        def __del__(self):
+            freed.append(True)
+
+    async def read(*arguments):
+        return Body(await real(*arguments))
+
+    freed, real = [], outbound.read
+    make_tool(body, reply_headers={"Content-Type": "application/json"}, method="POST")
+    monkeypatch.setattr(outbound, "read", read)
+    gc.disable()
+    try:
+        call(api(caller))
+        eventually(lambda: freed)
+    finally:
+        gc.enable()

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from gateway import mcp_upstream
 from gateway.credentials import Auth
+from gateway.replies.room import Room
 from reach_core import outbound, runtime, sse
 from registry.models import Tool
 from tests.support.waiting import eventually
@@ -17,7 +18,15 @@ PNG = {"type": "image", "mime_type": "image/png", "base64": "iVBORw=="}
 
 def call(url, name, arguments=None, tenant_id=1, seconds=20, **fields):
     tool = Tool(name=f"shop.{name}", kind="mcp", endpoint=url, upstream_name=name, **fields)
-    return runtime.run(mcp_upstream.send(tool, arguments or {}, Auth(), tenant_id=tenant_id, seconds=seconds))
+    with Room() as room:
+        return runtime.run(mcp_upstream.send(tool, arguments or {}, Auth(), room, tenant_id=tenant_id, seconds=seconds))
+
+
+def test_large_result_is_read_whole(shop):
+    assert (
+        json.loads(call(shop.url, "logo", {"caption": "word " * 300_000}).body)["content"][0]["text"]
+        == "word " * 300_000
+    )
 
 
 def test_each_kind_of_result_becomes_a_reply(shop):
