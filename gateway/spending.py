@@ -1,6 +1,7 @@
 """Cost quotas. They are kept in the database, because spent money must outlast Redis."""
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -12,6 +13,7 @@ from gateway.models import Spend
 from gateway.outcomes import CallFailed, Status
 from reach_core import rows, runtime
 from reach_core.batching import WriteBehind, shared_commits
+from reach_core.errors import STORE_DOWN
 from registry.models import Tenant, Tool, ToolLimit
 
 _MICROS = 1_000_000
@@ -41,11 +43,17 @@ class Charge:
 
 @dataclass(slots=True)
 class _Advance:
-    """A busy tool's next calls are paid for in one commit. What is not used within a second is given back."""
+    """A busy tool's next calls are paid for ahead, so that none waits for a commit. The rest is given back."""
 
-    calls: int = 0
+    calls: int = 0  # In this second.
+    calls_before: int = 0
     paid: int = 0
-    asking: asyncio.Future[int] | None = None
+    asking: asyncio.Task[None] | None = None
+
+    @property
+    def wanted(self) -> int:
+        rate = max(self.calls, self.calls_before)
+        return min(rate, _MOST_AHEAD) if rate >= _BUSY_CALLS else 0
 
 
 _advances: dict[Charge, _Advance] = {}
@@ -74,23 +82,33 @@ async def reserve(tool: Tool, tenant: Tenant, share: ToolLimit | None) -> Charge
         advance = _advances[charge] = _Advance()
         runtime.spawn(_return_advance(charge, advance))
     advance.calls += 1
+    if 2 * advance.paid < advance.wanted and not advance.asking:
+        asked = _reservations.submit((charge, advance.wanted - advance.paid))
+        advance.asking = runtime.spawn(_top_up(advance, asked))
     if advance.paid:
         advance.paid -= 1
-    elif advance.calls < _BUSY_CALLS or advance.asking:
-        await _reservations.submit((charge, 0))
     else:
-        advance.asking = _reservations.submit((charge, min(advance.calls, _MOST_AHEAD)))
-        try:
-            granted = await advance.asking
-            advance.paid += granted
-        finally:
-            advance.asking = None
+        await _reservations.submit((charge, 0))
     return charge
 
 
+async def _top_up(advance: _Advance, asked: asyncio.Future[int]) -> None:
+    try:
+        with contextlib.suppress(*STORE_DOWN):  # The calls that must pay for themselves report it.
+            granted = await asked
+            advance.paid += granted
+    finally:
+        advance.asking = None
+
+
 async def _return_advance(charge: Charge, advance: _Advance) -> None:
-    await asyncio.sleep(_ADVANCE_SECONDS)
-    del _advances[charge]
+    try:
+        await asyncio.sleep(_ADVANCE_SECONDS)
+        while advance.calls >= max(_BUSY_CALLS, advance.paid // 2) and not runtime.stopping.is_set():
+            advance.calls_before, advance.calls = advance.calls, 0
+            await asyncio.sleep(_ADVANCE_SECONDS)
+    finally:
+        del _advances[charge]
     if advance.asking:
         await asyncio.wait([advance.asking])
     if advance.paid:
@@ -116,7 +134,8 @@ def _apply(charges: list[tuple[Charge, int]]) -> Sequence[int | CallFailed]:
 
 
 def _add(charge: Charge, ahead: int, tenant_total: Spend, tool_total: Spend) -> int | CallFailed:
-    """Charge for one call and for up to `ahead` more, and tell how many more. Near a quota that is none."""
+    """Charge for one call or, if `ahead` is set, for up to that many. Near a quota nothing is paid ahead."""
+    calls = ahead or 1
     for total, quota, what in (
         (tenant_total, charge.tenant_quota, ""),
         (tool_total, charge.tool_quota, " for this tool"),
@@ -124,17 +143,18 @@ def _add(charge: Charge, ahead: int, tenant_total: Spend, tool_total: Spend) -> 
         if quota is None:
             continue
         calls_left = (int(quota * _MICROS) - total.micros) // charge.micros
-        ahead = min(ahead, calls_left // 1000)
-        if calls_left < 1:
+        if ahead:
+            calls = min(calls, max(0, calls_left // 1000))
+        elif calls_left < 1:
             renewal = (charge.month + timedelta(days=31)).replace(day=1)
             return CallFailed(
                 Status.QUOTA_EXCEEDED,
                 f"The tenant's monthly cost quota of {quota.normalize():f}{what} is used up. It renews on {renewal}.",
                 retry_after=(datetime(renewal.year, renewal.month, 1, tzinfo=UTC) - timezone.now()).total_seconds(),
             )
-    tenant_total.micros += charge.micros * (1 + ahead)
-    tool_total.micros += charge.micros * (1 + ahead)
-    return ahead
+    tenant_total.micros += charge.micros * calls
+    tool_total.micros += charge.micros * calls
+    return calls
 
 
 _reservations = shared_commits(_apply)

@@ -134,6 +134,22 @@ def test_what_was_paid_ahead_and_not_used_comes_back(tenant, make_tool):
     assert spending.spent_this_month() == {(tenant.pk, None): 70, (tenant.pk, tool.pk): 70}
 
 
+def test_paying_ahead_neither_overruns_a_quota_nor_leaves_any_of_it_unused(tenant, make_tool):
+    tool, tenant.cost_per_month = make_tool({}, cost=1), Decimal(3000)
+
+    async def admitted():
+        count = 0
+        for _ in range(64):
+            calls = (spending.reserve(tool, tenant, None) for _ in range(50))
+            count += sum(
+                isinstance(got, spending.Charge) for got in await asyncio.gather(*calls, return_exceptions=True)
+            )
+        await runtime.settle()
+        return count
+
+    assert runtime.run(admitted()) == 3000 == spending.spent_this_month()[tenant.pk, None]
+
+
 def test_bad_credentials_and_arguments_do_not_open_the_breaker(api, caller, make_tool, upstream):
     make_tool({}, status=401)
     client = api(caller)
