@@ -6,6 +6,7 @@ import logging
 import time
 
 from django.conf import settings
+from redis import RedisError
 
 from dispatch import leases, presence, reporting, steps, topics, transports
 from dispatch.claiming import Assignment, Claim
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 _ADDRESS = presence.About(instance=Instance.ADDRESS)
 _CLAIMED_AT_ONCE = 1000
 _probing: set[int] = set()
+_probed_at: dict[int, float] = {}
 
 
 def pushed(agents: dict[int, Agent]) -> list[Agent]:
@@ -34,10 +36,19 @@ def pushed(agents: dict[int, Agent]) -> list[Agent]:
 async def probe_due() -> None:
     """Start a probe of each agent that no worker has probed within the heartbeat interval."""
     for agent in pushed(await lookups.agents()):
-        key, lasts = f"reach:probed:{agent.pk}:{agent.address}", int(presence.heartbeat_interval() * 1000)
-        if agent.pk not in _probing and await redis.async_client().set(key, 1, nx=True, px=lasts):
+        if agent.pk not in _probing and await _our_turn(agent):
             _probing.add(agent.pk)
+            _probed_at[agent.pk] = time.monotonic()
             runtime.spawn(_probe(agent))
+
+
+async def _our_turn(agent: Agent) -> bool:
+    """Without Redis, each worker probes on its own timer."""
+    key, interval = f"reach:probed:{agent.pk}:{agent.address}", presence.heartbeat_interval()
+    try:
+        return bool(await redis.async_client().set(key, 1, nx=True, px=int(interval * 1000)))
+    except RedisError:
+        return time.monotonic() - _probed_at.get(agent.pk, float("-inf")) >= interval
 
 
 async def _probe(agent: Agent) -> None:

@@ -33,6 +33,7 @@ class Job:
         self.work = work
         self.every = every
         self._flag = f"reach:woken:{self.name}"
+        self.unsent = False  # The last wake-up from this process did not reach Redis.
         self._passing = False
         self._again = False
         self._timer: asyncio.TimerHandle | None = None
@@ -43,14 +44,19 @@ class Job:
         transaction.on_commit(self.enqueue, robust=True)
 
     def enqueue(self) -> None:
+        self.unsent = True
         redis.if_reachable(self._enqueue)
 
     def _enqueue(self) -> None:
         if redis.sync_client().set(self._flag, 1, nx=True, px=_PENDING_MS):
             queue().enqueue_call("reach_core.jobs.run", args=[self.name], timeout=-1, result_ttl=0, failure_ttl=3600)
+        self.unsent = False
 
     def run(self) -> None:
         redis.sync_client().delete(self._flag)
+        self.run_here()
+
+    def run_here(self) -> None:
         if inspect.iscoroutinefunction(self.work):
             runtime.loop().call_soon_threadsafe(self.poke)
             return

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from django.utils.module_loading import autodiscover_modules
@@ -75,9 +76,23 @@ class Worker:
 
     def _sweep(self) -> None:
         due = dict.fromkeys(jobs.JOBS.values(), 0.0)
-        while not self._stop.wait(max(0, min(due.values(), default=float(1 << 30)) - time.monotonic())):
-            now = time.monotonic()
-            for job, moment in due.items():
-                if moment <= now:
-                    due[job] = now + job.every
-                    job.enqueue()
+        passes: dict[jobs.Job, Future[None]] = {}
+        # A thread for each job, since one that needs a Redis that hangs would hold up the rest.
+        with ThreadPoolExecutor(len(due), thread_name_prefix="reach-pass") as threads:
+            while not self._stop.wait(max(0, min(due.values()) - time.monotonic())):
+                now = time.monotonic()
+                for job, moment in due.items():
+                    if moment <= now:
+                        due[job] = now + job.every
+                        job.enqueue()
+                    if job.unsent and (job not in passes or passes[job].done()):
+                        job.unsent = False
+                        passes[job] = threads.submit(_run_without_redis, job)
+
+
+def _run_without_redis(job: jobs.Job) -> None:
+    """What is due is in the database, and passes may overlap, so each worker can do its own sweeps."""
+    try:
+        job.run_here()
+    except Exception:
+        logger.exception("%s failed", job.name)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db.models import Count, Max, Q, Sum
+from redis import RedisError
 
 from dispatch.models import Task
 from gateway import breaker
@@ -74,7 +75,11 @@ def rising_error_rate(now: datetime, firing: Firing) -> Iterator[Alert]:
 
 
 def open_breakers(now: datetime, firing: Firing) -> Iterator[Alert]:
-    opened = breaker.open_breakers()
+    try:
+        opened = breaker.open_breakers()
+    except RedisError:  # Nothing is known of them, which must neither resolve these alerts nor hold up the others.
+        yield from (alert for alert in firing.values() if alert.kind == Kind.BREAKER_OPEN)
+        return
     tools = Tool.objects.only("name", "tenant").in_bulk([one.tool_id for one in opened])
     for one in opened:
         if tool := tools.get(one.tool_id):

@@ -1,7 +1,13 @@
-"""When a lane may send next, over all workers: within its platform's rate, and not while it was asked to wait."""
+"""When a lane may send next, over all workers: within its platform's rate, and not while it was asked to wait.
 
+While Redis is down no lane counts as paused. Those with a rate wait, since a platform may block a bot that exceeds it.
+"""
+
+import contextlib
 import time
 from collections.abc import Sequence
+
+from redis import RedisError
 
 from reach_core import redis
 
@@ -33,16 +39,23 @@ def pause_key(lane: str) -> str:
 
 async def pause(lane: str, seconds: float) -> None:
     seconds = min(seconds, _LONGEST_PAUSE)
-    await redis.async_client().set(pause_key(lane), time.time() + seconds, px=int(seconds * 1000) + 1)
+    with contextlib.suppress(RedisError):
+        await redis.async_client().set(pause_key(lane), time.time() + seconds, px=int(seconds * 1000) + 1)
 
 
 async def paused(lanes: Sequence[str]) -> dict[str, float]:
     """The seconds left, for those that are paused."""
-    ends = await redis.async_client().mget([pause_key(lane) for lane in lanes]) if lanes else []
+    try:
+        ends = await redis.async_client().mget([pause_key(lane) for lane in lanes]) if lanes else []
+    except RedisError:
+        return {}
     return {lane: max(float(end) - time.time(), 0.01) for lane, end in zip(lanes, ends, strict=True) if end}
 
 
 async def take(lane: str, rates: Sequence[tuple[int, float]]) -> float:
     """Count one message and return 0, or return the seconds until one is allowed."""
     windows = [number for count, seconds in rates for number in (count, int(seconds * 1000 * _MARGIN))]
-    return await _TAKE(*windows, keys=(f"reach:lane-sent:{lane}",)) / 1000
+    try:
+        return await _TAKE(*windows, keys=(f"reach:lane-sent:{lane}",)) / 1000
+    except RedisError:
+        return 1

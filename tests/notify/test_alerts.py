@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import pytest
 from django.utils import timezone
+from redis import Redis
 
 from dispatch.models import Instance, Task
 from gateway import breaker
@@ -10,7 +11,7 @@ from gateway.models import Call, ToolMinute
 from notify.alerts.watching import reconcile
 from notify.models import Alert, Delivery, Endpoint
 from reach_core import db as database
-from reach_core import rows
+from reach_core import redis, rows
 from registry.models import Agent, Tool
 from tests.notify.helpers import endpoint, settled
 from tests.notify.platforms import ROBOT_SECRET
@@ -77,7 +78,7 @@ def test_error_rate_of_calls_ignores_a_handful(told):
     assert told() == ["alert.fired error_rate"]
 
 
-def test_breaker_that_real_calls_open(told, api, tenant, upstream):
+def test_breaker_that_real_calls_open(told, api, tenant, upstream, monkeypatch, tmp_path):
     tool = Tool.objects.create(name="flaky", method="POST", endpoint=upstream.on("/flaky", {}, 500))
     client = api(Agent.objects.create(name="a", tenant=tenant, tools=["flaky"]))
     statuses = (
@@ -85,6 +86,9 @@ def test_breaker_that_real_calls_open(told, api, tenant, upstream):
     )
     assert "circuit_open" in statuses
     assert told() == ["alert.fired breaker_open"]
+    with monkeypatch.context() as outage:
+        outage.setattr(redis, "sync_client", lambda: Redis.from_url(f"unix://{tmp_path}/none"))
+        assert told() == []
     breaker.reset(tool.pk)
     assert told() == ["alert.resolved breaker_open"]
 
