@@ -5,7 +5,7 @@ x-reach: &reach
   build: {context: .., dockerfile: deploy/Dockerfile}
   restart: unless-stopped
   read_only: true
-  tmpfs: [/tmp]
+  volumes: [/tmp] # Not a tmpfs: large replies wait there to spare memory.
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   stop_grace_period: 60s

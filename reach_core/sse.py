@@ -1,11 +1,12 @@
 """Reads server-sent events from an outbound reply."""
 
 import codecs
+import contextlib
 from collections.abc import AsyncIterator
 
 import aiohttp
 
-from reach_core.outbound import ReplyTooLarge
+from reach_core.outbound import ReplyTooLarge, Spool
 
 
 class Reader:
@@ -42,16 +43,21 @@ class Reader:
                 self.retry_seconds = int(value[:9]) / 1000
 
     async def _lines(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-        begun: list[bytes] = []
         after_return = False
-        while chunk := await response.content.readany():
-            self._size += len(chunk)
-            if self._size > self._max_bytes:
-                raise ReplyTooLarge.over(self._max_bytes)
-            pieces = (chunk.removeprefix(b"\n") if after_return else chunk).splitlines(keepends=True)
-            after_return = chunk.endswith(b"\r")
-            for piece in pieces:
-                begun.append(piece)
-                if piece.endswith((b"\n", b"\r")):
-                    yield b"".join(begun).rstrip(b"\r\n")
-                    begun = []
+        with contextlib.closing(Spool()) as begun:
+            while chunk := await response.content.readany():
+                self._size += len(chunk)
+                if self._size > self._max_bytes:
+                    raise ReplyTooLarge.over(self._max_bytes)
+                pieces = (chunk.removeprefix(b"\n") if after_return else chunk).splitlines(keepends=True)
+                after_return = chunk.endswith(b"\r")
+                del chunk
+                pieces.reverse()
+                while pieces:
+                    ended = pieces[-1].endswith((b"\n", b"\r"))
+                    begun.add(pieces.pop())
+                    if ended:
+                        line = begun.whole().rstrip(b"\r\n")
+                        begun.close()
+                        yield line
+                await begun.take_turns(response)

@@ -10,6 +10,9 @@ from django.conf import settings
 from reach_core import jsonio
 from reach_core.errors import ErrorReply, InvalidRequest, ReachError, TooLarge
 
+MAX_CONTAINERS = 250_000
+MAX_VALUES = 1_200_000
+
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]
@@ -24,7 +27,25 @@ def check_body_size(size: int) -> None:
         raise TooLarge(f"The request body is over the limit of {settings.REACH_MAX_BODY_BYTES:,} bytes.")
 
 
+def _check_density(raw: bytes) -> None:
+    """Decoded, a small object takes 200 bytes and a short text 60. Marks inside texts are not counted."""
+    bare = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
+    containers = commas = in_text = 0
+    for start in range(0, len(bare), 100_000):
+        parts = bare[start : start + 100_000].split(b'"')
+        marks = b"".join(parts[in_text::2])
+        containers += marks.count(b"{") + marks.count(b"[")
+        commas += marks.count(b",")
+        in_text = (in_text + len(parts) - 1) % 2
+        if containers > MAX_CONTAINERS:
+            raise TooLarge(f"The body holds more than the limit of {MAX_CONTAINERS:,} objects and lists.")
+        if commas >= MAX_VALUES:
+            raise TooLarge(f"The body holds more than the limit of {MAX_VALUES:,} values.")
+
+
 def parse_json(raw: bytes) -> Any:
+    if len(raw) > 2 * MAX_CONTAINERS:
+        _check_density(raw)
     limit = settings.REACH_MAX_JSON_DEPTH
     try:
         value = jsonio.loads(raw)
