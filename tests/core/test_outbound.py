@@ -39,8 +39,8 @@ def test_guard_checks_the_address_a_name_resolves_to(upstream, settings, monkeyp
             ]
 
     settings.REACH_WEBHOOK_ALLOW_NETWORKS = []
-    runtime.run(outbound.close())
-    monkeypatch.setattr(outbound, "resolver", Stub)
+    runtime.run(outbound.client.close())
+    monkeypatch.setattr(outbound.client, "resolver", Stub)
     url = upstream.on("/", {})
     try:
         for target in (url, url.replace("127.0.0.1", "hook.test")):
@@ -49,7 +49,7 @@ def test_guard_checks_the_address_a_name_resolves_to(upstream, settings, monkeyp
         assert upstream.seen == []
         assert send(url).status == 200
     finally:
-        runtime.run(outbound.close())
+        runtime.run(outbound.client.close())
 
 
 def test_cap_counts_decoded_bytes(upstream):

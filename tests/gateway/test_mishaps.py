@@ -148,7 +148,7 @@ def test_write_lets_go_of_its_reply_without_a_collection(api, caller, make_tool,
 
     freed, real = [], outbound.read
     make_tool(body, reply_headers={"Content-Type": "application/json"}, method="POST")
-    monkeypatch.setattr(outbound, "read", read)
+    monkeypatch.setattr(outbound.bodies, "read", read)
     gc.disable()
     try:
         call(api(caller))

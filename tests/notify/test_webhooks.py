@@ -78,12 +78,12 @@ def test_name_that_fails_to_resolve_once_is_retried(tenant, upstream, worker, mo
                 {"hostname": host, "host": "127.0.0.1", "port": port, "family": socket.AF_INET, "proto": 0, "flags": 0}
             ]
 
-    runtime.run(outbound.close())
-    monkeypatch.setattr(outbound, "resolver", Flaky)
+    runtime.run(outbound.client.close())
+    monkeypatch.setattr(outbound.client, "resolver", Flaky)
     endpoint(tenant, upstream.on("/hook", {}).replace("127.0.0.1", "receiver.test"))
     ended_task(tenant)
     [delivery] = settled()
-    runtime.run(outbound.close())
+    runtime.run(outbound.client.close())
     assert "name resolution" in delivery.attempts.first().error
     assert [seen.headers["webhook-id"] for seen in upstream.seen] == [str(delivery.pk)]
 
@@ -181,7 +181,7 @@ def test_huge_answer_to_a_delivery_does_not_undo_it(tenant, upstream, worker):
 def test_address_rule_applies_on_saving_and_again_on_connecting(tenant, upstream, worker, settings):
     url = upstream.on("/hook", {})
     settings.REACH_WEBHOOK_ALLOW_NETWORKS = []
-    runtime.run(outbound.close())
+    runtime.run(outbound.client.close())
     for refused in (url, url.replace("127.0.0.1", "[::ffff:127.0.0.1]")):
         with pytest.raises(ValidationError, match="REACH_WEBHOOK_ALLOW_NETWORKS"):
             endpoint(tenant, refused)
