@@ -19,7 +19,7 @@ SECRET = "s3cret-token"
 
 
 @pytest.mark.parametrize(
-    ("module", "step", "status"), [(outbound, "read", "outcome_unknown"), (replies, "present", "upstream_error")]
+    ("module", "step", "status"), [(outbound.bodies, "read", "outcome_unknown"), (replies, "present", "upstream_error")]
 )
 def test_fault_in_the_gateway_ends_a_write_that_was_sent(
     api, caller, tenant, make_tool, upstream, monkeypatch, caplog, module, step, status
