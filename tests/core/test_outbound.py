@@ -74,7 +74,9 @@ def test_body_arrives_whole_at_any_size(upstream, size, encoding, pack):
     assert send(upstream.on("/", pack(body), headers={"Content-Encoding": encoding})).body == body
 
 
-@pytest.mark.parametrize(("encoding", "body"), [("gzip", gzip.compress(b"a" * 99)[:-9]), ("gzip", b"a"), ("br", b"a")])
+@pytest.mark.parametrize(
+    ("encoding", "body"), [("gzip", gzip.compress(b"a" * 99, mtime=0)[:-9]), ("gzip", b"a"), ("br", b"a")]
+)
 def test_body_that_cannot_be_unpacked_is_an_error(upstream, encoding, body):
     with pytest.raises(outbound.OutboundError, match="could not be decoded"):
         send(upstream.on("/", body, headers={"Content-Encoding": encoding}))
