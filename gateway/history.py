@@ -1,6 +1,7 @@
 """Recording calls after the fact, and finding them again."""
 
 import asyncio
+import copy
 import functools
 import hashlib
 import time
@@ -8,6 +9,7 @@ from collections import Counter
 from datetime import timedelta
 from uuid import UUID
 
+import msgspec
 from django.db.models import Q
 from django.utils import timezone
 
@@ -22,10 +24,14 @@ from reach_core.ids import first_id_at
 _LONGEST_CALL = timedelta(minutes=31)
 _MAX_ARGUMENT_BYTES = 64_000
 _MAX_REFUSED_VALUES = 200  # For each tool.
+_ROWS_A_TURN = 32
+_PACK_OVER_TOKENS = 200
 
 
 def _insert(calls: list[Call]) -> None:
-    rows.insert(calls, ignore_conflicts=True)
+    for first in range(0, len(calls), _ROWS_A_TURN):
+        rows.insert(calls[first : first + _ROWS_A_TURN], ignore_conflicts=True)
+        time.sleep(0)  # On a busy core, requests would otherwise wait out this thread's time slice.
     stats.add(calls)
 
 
@@ -41,6 +47,9 @@ def log(call: Call) -> None:
     """Record a call that the journal has no row for. Of very long arguments, the start is kept."""
     if len(text := jsonio.dumps(call.arguments)) > _MAX_ARGUMENT_BYTES:
         call.arguments, call.prepared = f"{text[:2000].decode(errors='ignore')}…", None
+    if call.tokens > _PACK_OVER_TOKENS and call.data is not None:  # As objects, it would wait at six times the size.
+        call = copy.copy(call)
+        call.data = msgspec.Raw(jsonio.dumps(call.data))
     _log.post(call)
 
 

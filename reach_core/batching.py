@@ -4,6 +4,7 @@ Whatever arrives while a batch runs goes into the next one. There is no timer, s
 """
 
 import asyncio
+import contextlib
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
@@ -15,6 +16,8 @@ from reach_core.errors import STORE_DOWN
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
+
+_FULL_BATCH = 400  # This many deferred writes go at once, which bounds what a busy process holds.
 
 
 class Batcher(Generic[Item, Result]):
@@ -115,12 +118,15 @@ class WriteBehind(Generic[Item]):
         self._write = write
         self._repeatable = repeatable
         self._turn = asyncio.Lock()
+        self._full = asyncio.Event()
         self._delay = delay
         self._items: deque[Item] = deque(maxlen=backlog)
         self._running = False
 
     def post(self, item: Item) -> None:
         self._items.append(item)
+        if len(self._items) == _FULL_BATCH:
+            self._full.set()
         self._wake()
 
     def _wake(self) -> None:
@@ -131,7 +137,9 @@ class WriteBehind(Generic[Item]):
     async def _drain(self) -> None:
         try:
             while self._items:
-                await asyncio.sleep(self._delay)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._full.wait(), self._delay)
+                self._full.clear()
                 await self._flush()
         finally:
             self._running = False

@@ -6,6 +6,7 @@ sends signals, calls `pre_save` or reads back generated keys.
 
 import contextlib
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -21,6 +22,8 @@ from reach_core.fields import JSONText
 M = TypeVar("M", bound=models.Model)
 
 _AS_THEY_ARE = (models.CharField, models.IntegerField, models.BooleanField, models.FloatField)
+_SQLITE_VALUES = 999  # The most parameters that any SQLite takes in one statement.
+_SQLITE_ROWS = 16
 _gathered: ContextVar[list[tuple[str, str]] | None] = ContextVar("gathered", default=None)
 
 
@@ -45,12 +48,19 @@ def insert(objects: Sequence[models.Model], *, ignore_conflicts: bool = False) -
     columns = ", ".join(f'"{field.column}"' for field in fields)
     start = f'INSERT INTO "{meta.db_table}" ({columns})'
     end = "ON CONFLICT DO NOTHING" if ignore_conflicts else ""
-    _execute(
-        objects,
-        fields,
-        sqlite=f"{start} VALUES ({', '.join(['%s'] * len(fields))}) {end}",
-        postgresql=f'{start} SELECT {columns} FROM json_populate_recordset(NULL::"{meta.db_table}", %s) {end}',
-    )
+    stored = _stored(objects, fields)
+    if connections[DEFAULT_DB_ALIAS].vendor != "sqlite":
+        source = f'json_populate_recordset(NULL::"{meta.db_table}", %s)'
+        _send_records(f"{start} SELECT {columns} FROM {source} {end}", fields, stored)
+        return
+    # `executemany` gives up the interpreter for each row, and in a busy process waits long to get it back.
+    one, size = f"({', '.join(['%s'] * len(fields))})", min(_SQLITE_ROWS, _SQLITE_VALUES // len(fields))
+    whole = len(stored) - len(stored) % size
+    groups = [list(itertools.chain(*stored[first : first + size])) for first in range(0, whole, size)]
+    with db.cursor() as cursor:
+        for values, parameters in ((", ".join([one] * size), groups), (one, stored[whole:])):
+            if parameters:
+                cursor.executemany(f"{start} VALUES {values} {end}", parameters)
 
 
 def update(objects: Sequence[models.Model], names: Sequence[str]) -> None:
@@ -61,16 +71,20 @@ def update(objects: Sequence[models.Model], names: Sequence[str]) -> None:
     by_name = {name: field for field in meta.concrete_fields for name in (field.name, field.attname)}
     fields = [by_name[name] for name in names]
     table, key = f'"{meta.db_table}"', f'"{meta.pk.column}"'
-    by_position = ", ".join(f'"{field.column}" = %s' for field in fields)
+    stored = _stored(objects, [*fields, meta.pk])
+    if connections[DEFAULT_DB_ALIAS].vendor == "sqlite":
+        by_position = ", ".join(f'"{field.column}" = %s' for field in fields)
+        with db.cursor() as cursor:
+            cursor.executemany(f"UPDATE {table} SET {by_position} WHERE {key} = %s", stored)
+        return
     from_records = ", ".join(f'"{field.column}" = new."{field.column}"' for field in fields)
-    _execute(
-        objects,
-        [*fields, meta.pk],
-        sqlite=f"UPDATE {table} SET {by_position} WHERE {key} = %s",
+    _send_records(
         # The array makes the planner use the index however many rows it expects.
-        postgresql=f"WITH new AS MATERIALIZED (SELECT * FROM json_populate_recordset(NULL::{table}, %s)) "
+        f"WITH new AS MATERIALIZED (SELECT * FROM json_populate_recordset(NULL::{table}, %s)) "
         f"UPDATE {table} SET {from_records} FROM new "
         f"WHERE {table}.{key} = new.{key} AND {table}.{key} = ANY(ARRAY(SELECT {key} FROM new))",
+        [*fields, meta.pk],
+        stored,
     )
 
 
@@ -102,7 +116,7 @@ def locked(defaults: Sequence[M]) -> dict[Any, M]:
     return {row.pk: row for row in found.order_by("pk")}
 
 
-def _execute(objects: Sequence[models.Model], fields: Sequence[models.Field], *, sqlite: str, postgresql: str) -> None:
+def _stored(objects: Sequence[models.Model], fields: Sequence[models.Field]) -> list[tuple[Any, ...]]:
     connection = connections[DEFAULT_DB_ALIAS]
     columns = []
     for field in fields:
@@ -110,17 +124,17 @@ def _execute(objects: Sequence[models.Model], fields: Sequence[models.Field], *,
         if prepare := _preparation(field, connection):
             values = [None if value is None else prepare(value) for value in values]
         columns.append(values)
-    if connection.vendor == "sqlite":
-        with db.cursor() as cursor:
-            cursor.executemany(sqlite, list(zip(*columns, strict=True)))
-        return
+    return list(zip(*columns, strict=True))
+
+
+def _send_records(statement: str, fields: Sequence[models.Field], stored: list[tuple[Any, ...]]) -> None:
     names = [field.column for field in fields]
-    records = jsonio.dumps([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]).decode()
+    records = jsonio.dumps([dict(zip(names, row, strict=True)) for row in stored]).decode()
     if (gathered := _gathered.get()) is not None:
-        gathered.append((postgresql, records))
+        gathered.append((statement, records))
     else:
         with db.cursor() as cursor:
-            cursor.execute(postgresql, [records])
+            cursor.execute(statement, [records])
 
 
 def _preparation(field: models.Field, connection: Any) -> Callable[[Any], Any] | None:

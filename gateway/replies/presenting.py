@@ -28,6 +28,7 @@ _STORE_SECONDS = 3
 # Large replies take turns, since each is many times its size once decoded. Selects do not queue behind them.
 _large = ThreadPoolExecutor(max_workers=1, thread_name_prefix="reach-large-replies")
 _small = ThreadPoolExecutor(max_workers=4, thread_name_prefix="reach-replies")
+_storing = asyncio.Semaphore(16)  # Each makes two more copies of its reply.
 
 
 async def _aside(work: Callable[[], Presented], size: int) -> Presented:
@@ -50,10 +51,9 @@ async def present(
     shown = work() if inline else await _aside(work, len(body))
     if rest := shown.rest:
         shown.rest = None
-        value = b"%s\n%s" % (msgspec.json.encode(rest[0]), rest[1])
         try:
             async with asyncio.timeout(_STORE_SECONDS):
-                stored = await store.put(owner, _key(owner, call_id), value, KEEP_SECONDS)
+                stored = await _store(owner, call_id, *rest)
         except (RedisError, OSError) as error:
             logger.warning("A trimmed reply could not be stored: %r", error)
             stored = False
@@ -73,6 +73,11 @@ async def present_error(tool: Tool, body: bytes, content_type: str, *, max_token
     if shown.trimmed:
         shown.trimmed["next_offset"] = None
     return shown
+
+
+async def _store(owner: str, call_id: UUID, kept: Kept, text: bytes) -> bool:
+    async with _storing:
+        return await store.put(owner, _key(owner, call_id), b"%s\n%s" % (msgspec.json.encode(kept), text), KEEP_SECONDS)
 
 
 def _key(owner: str, call_id: UUID) -> str:

@@ -1,6 +1,7 @@
 """The database and Redis."""
 
 import contextlib
+import sys
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -58,6 +59,9 @@ else:
     )
     # Under ASGI each request has its own thread, so persistent connections would leak. A pool does not.
     _options["pool"] = {"min_size": 1, "max_size": env.int("REACH_DATABASE_POOL_SIZE", 10)}
+
+# DRF and Unfold load this if they can, and psycopg with it. Nothing here uses it, and it costs 10 MB on SQLite.
+sys.modules.setdefault("django.contrib.postgres", None)  # type: ignore[arg-type]
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 

@@ -53,6 +53,26 @@ def test_any_json_is_stored_whole(tenant, value):
     assert stored.events.get().data == value
 
 
+@pytest.mark.parametrize("count", [15, 16, 17, 50])
+def test_any_number_of_rows_is_inserted_once(tenant, count):
+    tasks = [Task(tenant=tenant, input={"n": number}) for number in range(count)]
+    rows.insert(tasks[::2])
+    rows.insert(tasks, ignore_conflicts=True)
+    assert dict(Task.objects.values_list("pk", "input")) == {task.pk: task.input for task in tasks}
+
+
+def test_a_full_batch_of_deferred_writes_does_not_wait(db):
+    written = []
+
+    async def post():
+        behind = WriteBehind(written.extend, delay=3600)
+        for number in range(1000):
+            behind.post(number)
+
+    runtime.run(post())
+    assert eventually(lambda: written) == list(range(1000))
+
+
 def test_secret_is_encrypted_at_rest(tenant):
     Credential.objects.create(name="c", tenant=tenant, secret="hunter2")
     secret = Credential.objects.get().secret

@@ -138,3 +138,10 @@ def test_any_string_is_recorded(api, caller, make_tool):
     reply = api(caller).post("/api/v1/tools/t/call", content=b'{"arguments": {"\\u0000": "\\ud800"}}').json()
     runtime.run(history.flush())
     assert reply["data"] == Call.objects.get().data == {"a": "\x00\ud800"}
+
+
+def test_a_long_reply_is_recorded_as_it_was_shown(api, caller, make_tool):
+    make_tool([{"id": number, "title": f"工单 {number}"} for number in range(100)])
+    reply = call(api(caller)).json()
+    assert len(reply["data"]) == 100
+    assert api(caller).get(f"/api/v1/calls/{reply['id']}").json() == reply
