@@ -28,7 +28,7 @@ _STORE_SECONDS = 3
 # Large replies take turns, since each is many times its size once decoded. Selects do not queue behind them.
 _large = ThreadPoolExecutor(max_workers=1, thread_name_prefix="reach-large-replies")
 _small = ThreadPoolExecutor(max_workers=4, thread_name_prefix="reach-replies")
-_storing = asyncio.Semaphore(16)  # Each makes two more copies of its reply.
+_storing = asyncio.Semaphore(8)  # Each makes two more copies of its reply.
 
 
 async def _aside(work: Callable[[], Presented], size: int) -> Presented:

@@ -42,7 +42,8 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     _options.update(
         transaction_mode="IMMEDIATE",
         timeout=20,
-        init_command="PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+        # A connection's cache is emptied whenever another writes, so a large one would mostly lie unused.
+        init_command="PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA cache_size=-512",
     )
 else:
     DATABASES["default"]["ENGINE"] = "reach_core.postgresql"
