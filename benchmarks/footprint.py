@@ -1,6 +1,10 @@
-"""Memory under a mix of calls and tasks, and the time from a restart to the first served call."""
+"""Memory under a mix of calls and tasks, and the time from a restart to the first served call.
+
+It runs on SQLite or, if REACH_TEST_DATABASE_URL is set, on PostgreSQL.
+"""
 
 import contextlib
+import os
 import statistics
 import time
 from argparse import Namespace
@@ -16,7 +20,8 @@ from tests.support.waiting import eventually
 
 
 def measure(options: Namespace) -> Iterator[Figure]:
-    with rig.installation() as reach:
+    database = "PostgreSQL" if os.environ.get("REACH_TEST_DATABASE_URL") else "SQLite"
+    with rig.installation(database == "PostgreSQL") as reach:
         key, *_ = calls.register(reach)
         up = reach.up()
         gateway, engine = calls.Gateway(reach.url, key, up), Engine(reach)
@@ -30,8 +35,9 @@ def measure(options: Namespace) -> Iterator[Figure]:
         third = len(readings) // 3
         for index, what in enumerate(("Web process", "All of `reach up`")):
             early, late = (max(reading[index] for reading in part) for part in (readings[:third], readings[-third:]))
-            yield Figure(f"{what}, last third of {options.soak} s of load", "MB", late, "First third", early)
-        yield Figure("Web process at its peak", "MB", rig.megabytes(web, "VmHWM"))
+            work = f"{what}, last third of {options.soak} s of load, {database}"
+            yield Figure(work, "MB", late, "First third", early)
+        yield Figure(f"Web process at its peak, {database}", "MB", rig.megabytes(web, "VmHWM"))
 
         engine.agent.stop()
         api, restarts = reach.api(key), []
@@ -47,4 +53,4 @@ def measure(options: Namespace) -> Iterator[Figure]:
             up = reach.start([*REACH, "up", "--port", str(reach.port)])
             eventually(served, 60)
             restarts.append(time.monotonic() - started)
-        yield Figure("`reach up` to the first served call", "s", statistics.median(restarts))
+        yield Figure(f"`reach up` to the first served call, {database}", "s", statistics.median(restarts))

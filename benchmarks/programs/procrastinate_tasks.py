@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import statistics
 import sys
@@ -10,6 +11,7 @@ import time
 import procrastinate
 import uvloop
 
+logging.getLogger("procrastinate").setLevel(logging.ERROR)
 mode, count = sys.argv[1], int(sys.argv[2])
 connector = procrastinate.PsycopgConnector(conninfo=os.environ["DATABASE_URL"], min_size=8, max_size=32)
 app = procrastinate.App(connector=connector)
