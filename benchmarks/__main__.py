@@ -6,7 +6,7 @@ from pathlib import Path
 
 import django
 
-PARTS = ("calls", "tasks", "webhooks", "scale", "streams", "footprint", "hostile", "pages", "wide")
+PARTS = ("calls", "tasks", "webhooks", "scale", "streams", "footprint", "hostile", "pages", "wide", "sizing")
 
 
 def main() -> None:
