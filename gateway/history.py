@@ -47,7 +47,7 @@ def log(call: Call) -> None:
     """Record a call that the journal has no row for. Of very long arguments, the start is kept."""
     if len(text := jsonio.dumps(call.arguments)) > _MAX_ARGUMENT_BYTES:
         call.arguments, call.prepared = f"{text[:2000].decode(errors='ignore')}…", None
-    if call.tokens > _PACK_OVER_TOKENS and call.data is not None:  # As objects, it would wait at six times the size.
+    if call.tokens > _PACK_OVER_TOKENS and call.data is not None:  # It takes far less room as text while it waits.
         call = copy.copy(call)
         call.data = msgspec.Raw(jsonio.dumps(call.data))
     _log.post(call)

@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
 
-_FULL_BATCH = 400  # This many deferred writes go at once, which bounds what a busy process holds.
+_FULL_BATCH = 400  # Once this many deferred writes wait, they skip the delay, so that a busy process holds few.
 
 
 class Batcher(Generic[Item, Result]):
@@ -138,7 +138,8 @@ class WriteBehind(Generic[Item]):
         try:
             while self._items:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._full.wait(), self._delay)
+                    async with asyncio.timeout(self._delay):
+                        await self._full.wait()
                 self._full.clear()
                 await self._flush()
         finally:

@@ -1,4 +1,4 @@
-"""Write many rows in one statement, several times faster than `bulk_create` and `bulk_update`.
+"""Write many rows at once, several times faster than `bulk_create` and `bulk_update`.
 
 PostgreSQL gets the rows as one JSON parameter, so the statement's text never changes. Neither function
 sends signals, calls `pre_save` or reads back generated keys.
@@ -22,8 +22,7 @@ from reach_core.fields import JSONText
 M = TypeVar("M", bound=models.Model)
 
 _AS_THEY_ARE = (models.CharField, models.IntegerField, models.BooleanField, models.FloatField)
-_SQLITE_VALUES = 999  # The most parameters that any SQLite takes in one statement.
-_SQLITE_ROWS = 16
+_SQLITE_ROWS = 16  # In one statement.
 _gathered: ContextVar[list[tuple[str, str]] | None] = ContextVar("gathered", default=None)
 
 
@@ -49,18 +48,21 @@ def insert(objects: Sequence[models.Model], *, ignore_conflicts: bool = False) -
     start = f'INSERT INTO "{meta.db_table}" ({columns})'
     end = "ON CONFLICT DO NOTHING" if ignore_conflicts else ""
     stored = _stored(objects, fields)
-    if connections[DEFAULT_DB_ALIAS].vendor != "sqlite":
+    connection = connections[DEFAULT_DB_ALIAS]
+    if connection.vendor != "sqlite":
         source = f'json_populate_recordset(NULL::"{meta.db_table}", %s)'
         _send_records(f"{start} SELECT {columns} FROM {source} {end}", fields, stored)
         return
     # `executemany` gives up the interpreter for each row, and in a busy process waits long to get it back.
-    one, size = f"({', '.join(['%s'] * len(fields))})", min(_SQLITE_ROWS, _SQLITE_VALUES // len(fields))
+    size = min(_SQLITE_ROWS, connection.ops.bulk_batch_size(fields, stored))
+    one = f"({', '.join(['%s'] * len(fields))})"
     whole = len(stored) - len(stored) % size
     groups = [list(itertools.chain(*stored[first : first + size])) for first in range(0, whole, size)]
     with db.cursor() as cursor:
-        for values, parameters in ((", ".join([one] * size), groups), (one, stored[whole:])):
-            if parameters:
-                cursor.executemany(f"{start} VALUES {values} {end}", parameters)
+        if groups:
+            cursor.executemany(f"{start} VALUES {', '.join([one] * size)} {end}", groups)
+        if rest := stored[whole:]:
+            cursor.executemany(f"{start} VALUES {one} {end}", rest)
 
 
 def update(objects: Sequence[models.Model], names: Sequence[str]) -> None:

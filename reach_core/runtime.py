@@ -48,7 +48,7 @@ def tune_interpreter() -> None:
     """Call once all is imported. The collector would walk those objects, and each large reply, over and over."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(10_000, 1, 1)
+    gc.set_threshold(10_000, 1, 1)  # Collections are rare, so older garbage must not sit out many of them.
     sys.setswitchinterval(0.0005)  # Else a database thread keeps requests waiting 5 ms at a time.
 
 
